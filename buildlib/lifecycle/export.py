@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+"""Exporting the series, and checking that its stored form is sound."""
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator, List, Tuple
+
+from . import series
+from .base import Base
+from .git import Git
+from .util import ROOT, Error
+
+SOURCE_FOLDERS = ("libibverbs", "librdmacm", "providers")
+
+
+@contextmanager
+def assembled(base: Base) -> Iterator[Tuple[Git, str, str]]:
+    """A scratch repository, the release's commit and the series' last."""
+    with tempfile.TemporaryDirectory() as scratch:
+        git = Git.init(Path(scratch))
+        start = base.fetch_into(git)
+        yield git, start, series.assemble(git, base, start)
+
+
+def format_patches(git: Git, start: str, tip: str, out: Path) -> List[str]:
+    return git.lines("format-patch", "--zero-commit", "--no-signature",
+                     "--no-renames", "-o", out.resolve(), f"{start}..{tip}")
+
+
+def export(base: Base, out: Path) -> List[str]:
+    """Write numbered patches for git am, new files included."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise Error(f"{out} is not an empty folder; name a new one")
+    with assembled(base) as (git, start, tip):
+        return format_patches(git, start, tip, out)
+
+
+def strays(base: Base) -> List[str]:
+    """Patches and source files that no base's series uses."""
+    used = {*series.load(base)[1], *series.used_by_others(base)}
+    found = [path for folder in SOURCE_FOLDERS
+             for path in (ROOT / folder).rglob("*") if path.is_file()]
+    found += [path for folder in ("debian", "redhat", "buildlib")
+              for path in (ROOT / folder).rglob("*.patch")]
+    return sorted({str(path.relative_to(ROOT)) for path in found} - used)
+
+
+def check(base: Base) -> List[str]:
+    """What is wrong with the stored series, a line for each fault."""
+    patches, stored = series.load(base)
+    faults = [f"{path} is in no series; list it or delete it"
+              for path in strays(base)]
+    for path, patch in patches:
+        why, signed, _ = patch.body.partition("Signed-off-by: ")
+        if not why.strip() or not signed:
+            faults.append(f"{path} needs an explanation and a sign-off")
+    with assembled(base) as (git, start, tip):
+        fresh = series.disassemble(git, base, start, tip)
+        faults += [f"{path} is out of date; run 'buildlib/series checkout', "
+                   "then 'buildlib/series refresh'"
+                   for path in sorted({*stored, *fresh})
+                   if stored.get(path) != fresh.get(path)]
+        mails = format_patches(git, start, tip, git.path / ".git/export")
+        git("checkout", "-q", "--detach", start)
+        if mails:
+            git("-c", "user.name=check", "-c", "user.email=", "am", "-q",
+                *mails)
+        if git("diff", "--name-only", "HEAD", tip):
+            faults.append("git am of the export gives another tree")
+    return faults

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+"""Turning a base's stored series into commits, and commits back into files."""
+import os
+import re
+import tempfile
+from typing import Dict, List, NamedTuple, Tuple
+
+from .base import Base, all_bases, default_base, read_lines
+from .git import Git, identity
+from .patch import Patch, without_line_numbers
+from .util import ROOT, Error, say
+
+
+class File(NamedTuple):
+    data: bytes
+    executable: bool = False
+
+
+# By path, relative to the repository.
+Files = Dict[str, File]
+
+
+def series_path(base: Base) -> str:
+    return f"buildlib/bases/{base.name}/series"
+
+
+def read_file(path: str, wanted_by: str) -> File:
+    if not (ROOT / path).is_file():
+        raise Error(f"{wanted_by} names {path}, which does not exist; "
+                    "restore the file or remove that line")
+    return File((ROOT / path).read_bytes(), os.access(ROOT / path, os.X_OK))
+
+
+def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
+    """A base's patches in order, and every file of its series."""
+    listing = series_path(base)
+    files = {listing: read_file(listing, f"base {base.name}")}
+    patches = []
+    for path in read_lines(ROOT / listing):
+        if path in files:
+            raise Error(f"{listing} lists {path} twice; remove one")
+        files[path] = read_file(path, listing)
+        patch = Patch.parse(files[path].data.decode(), path)
+        patches.append((path, patch))
+        for added in patch.adds:
+            if added in files:
+                raise Error(f"two patches add {added}; remove one 'Adds:'")
+            files[added] = read_file(added, path)
+    return patches, files
+
+
+def assemble(git: Git, base: Base, start: str, fuzz: bool = False) -> str:
+    """Commit the series on top of start, touching no work tree or branch."""
+    patches, files = load(base)
+    upstream = set(git.lines("ls-tree", "-r", "--name-only", start))
+    tip = start
+    with tempfile.TemporaryDirectory() as scratch:
+        def index(*args: str, stdin: bytes = b"") -> str:
+            return git(*args, stdin=stdin, GIT_INDEX_FILE=f"{scratch}/index")
+
+        index("read-tree", start)
+        for path, patch in patches:
+            try:
+                if patch.diff:
+                    index("apply", "--cached", "--whitespace=nowarn",
+                          *(["-C1"] if fuzz else []),
+                          stdin=patch.diff.encode())
+            except Error as err:
+                raise Error(
+                    f"{path} does not apply to rdma-core {base.name}: {err}\n"
+                    "Restore the patch with git, correct its context lines, "
+                    "or try 'buildlib/series checkout --fuzz' and refresh."
+                ) from None
+            for added in patch.adds:
+                if added in upstream:
+                    raise Error(f"{path} adds {added}, which rdma-core "
+                                f"{base.name} has; rename ours")
+                blob = git("hash-object", "-w", "--stdin",
+                           stdin=files[added].data)
+                mode = "100755" if files[added].executable else "100644"
+                index("update-index", "--add", "--cacheinfo",
+                      f"{mode},{blob},{added}")
+            tip = git("commit-tree", "-p", tip, index("write-tree"),
+                      stdin=patch.message().encode(),
+                      **identity(patch.name, patch.email, patch.date))
+    return tip
+
+
+def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
+    """One commit as a patch; ours lists the files that earlier ones added."""
+    name, email, date, subject, body = git(
+        "log", "-1", "--format=%an%x00%ae%x00%aD%x00%s%x00%b",
+        commit).split("\0")
+    adds, edits = [], []
+    for line in git.lines("diff-tree", "-r", "--no-renames", "--name-status",
+                          f"{commit}^", commit):
+        status, path = line.split("\t")
+        if path in ours:
+            say(f"{path}: the change in '{subject}' moves to the patch that "
+                "adds the file")
+        elif status == "A":
+            adds.append(path)
+        else:
+            edits.append(path)
+    diff = git.raw("diff-tree", "-p", "--no-renames", f"{commit}^", commit,
+                   "--", *edits).decode() if edits else ""
+    patch = Patch(name, email, date, subject, body + "\n" if body else "",
+                  adds, re.sub(r"(?m)^index \w+\.\.\w+( \d+)?\n", "", diff))
+    patch.check_adds()
+    return patch
+
+
+def patch_path(base: Base, patch: Patch) -> Tuple[str, File]:
+    """Where a patch is kept, and what that file holds.
+
+    A patch that differs from the default base's in line numbers only is not
+    stored a second time.
+    """
+    folder = f"{patch.component()}/patches"
+    shared = f"{folder}/{default_base()}/{patch.file_name()}"
+    if base.name != default_base() and (ROOT / shared).exists():
+        data = (ROOT / shared).read_bytes()
+        if (without_line_numbers(data.decode())
+                == without_line_numbers(patch.text())):
+            return shared, File(data)
+    return (f"{folder}/{base.name}/{patch.file_name()}",
+            File(patch.text().encode()))
+
+
+def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
+    """The files that store the commits from start to tip."""
+    files: Files = {}
+    order: List[str] = []
+    ours: List[str] = []
+    for commit in git.commits(start, tip):
+        patch = to_patch(git, commit, ours)
+        if not patch.adds and not patch.diff:
+            raise Error(f"'{patch.subject}' changes no file of upstream's and "
+                        "adds none; make it a fixup! of the patch it amends")
+        path, content = patch_path(base, patch)
+        if path in files:
+            raise Error(f"two commits are called '{patch.subject}'; reword "
+                        "one")
+        files[path] = content
+        order.append(path)
+        ours += patch.adds
+        for added in patch.adds:
+            entry = git("ls-tree", tip, "--", added).split()
+            if not entry:
+                raise Error(f"'{patch.subject}' adds {added} and a later "
+                            "commit deletes it; amend the first")
+            files[added] = File(git.raw("cat-file", "blob", entry[2]),
+                                entry[0] == "100755")
+    files[series_path(base)] = File(
+        "".join(f"{path}\n" for path in order).encode())
+    return files
+
+
+def used_by_others(base: Base) -> List[str]:
+    """The files that only another base's series may still need."""
+    paths: List[str] = []
+    for name in set(all_bases()) - {base.name}:
+        for path in read_lines(ROOT / series_path(Base(name))):
+            if (ROOT / path).exists():
+                text = (ROOT / path).read_text()
+                paths += [path, *Patch.parse(text, path).adds]
+    return paths
+
+
+def save(base: Base, old: Files, new: Files) -> None:
+    """Replace the files of a series."""
+    others = used_by_others(base)
+    for path, file in new.items():
+        if path not in old and path not in others and (ROOT / path).exists() \
+                and (ROOT / path).read_bytes() != file.data:
+            raise Error(f"{path} exists here and is not part of the series; "
+                        "move it away, or rename the new file")
+    for path in set(old) - set(new) - set(others):
+        (ROOT / path).unlink()
+    for path, file in new.items():
+        if old.get(path) != file:
+            (ROOT / path).parent.mkdir(parents=True, exist_ok=True)
+            (ROOT / path).write_bytes(file.data)
+            (ROOT / path).chmod(0o755 if file.executable else 0o644)

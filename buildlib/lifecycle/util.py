@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+"""Paths, errors and subprocess calls that every tool shares."""
+import fcntl
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Callable, Iterator, Mapping, NoReturn, Optional, Union
+
+ROOT = Path(__file__).resolve().parents[2]
+
+Arg = Union[str, Path]
+
+
+class Error(Exception):
+    """A failure whose message names the cause and the cure."""
+
+
+def cache_dir() -> Path:
+    """Where downloads are kept."""
+    path = Path(os.environ.get("LIFECYCLE_CACHE") or ROOT / "build/cache")
+    path.mkdir(parents=True, exist_ok=True)
+    return path.resolve()
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def run(*argv: Arg, cwd: Optional[Path] = None, stdin: bytes = b"",
+        env: Optional[Mapping[str, str]] = None) -> bytes:
+    """Return a command's output, or raise Error with what it printed."""
+    words = [str(arg) for arg in argv]
+    try:
+        done = subprocess.run(words, cwd=cwd, input=stdin, env=env,
+                              capture_output=True)
+    except FileNotFoundError as err:
+        raise Error(f"{err.filename} was not found; ./build.sh installs or "
+                    "lists the programs that it needs") from None
+    if done.returncode:
+        text = (done.stdout + done.stderr).decode(errors="replace").strip()
+        raise Error(f"'{shlex.join(words)}' failed:\n{text}")
+    return done.stdout
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep builds that share a folder from filling it at the same time."""
+    with open(path, "a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def exit_with(main: Callable[[], int]) -> NoReturn:
+    try:
+        sys.exit(main())
+    except Error as err:
+        sys.exit(f"{Path(sys.argv[0]).name}: {err}")
+    except KeyboardInterrupt:
+        sys.exit(130)

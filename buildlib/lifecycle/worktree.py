@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+"""The git work tree in which the series is built and edited."""
+import hashlib
+import tempfile
+from pathlib import Path
+
+from . import series
+from .base import Base
+from .git import Git
+from .util import Error, say
+
+# The release, and the last commit that the stored series holds.
+START = "refs/tags/base"
+STORED = "refs/series/stored"
+
+
+class WorkTree:
+    def __init__(self, base: Base, path: Path) -> None:
+        self.base = base
+        self.path = path.resolve()
+        self.git = Git(self.path)
+        self.stamp = self.path / ".git/series-stamp"
+
+    def fingerprint(self, patched: bool = True) -> str:
+        files = series.load(self.base)[1] if patched else {}
+        content = repr((self.base.ref, sorted(files.items()))).encode()
+        return f"{self.base.name} {hashlib.sha256(content).hexdigest()}"
+
+    def busy(self) -> bool:
+        return any((self.path / ".git" / name).exists() for name in
+                   ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD"))
+
+    def dirty(self) -> bool:
+        return bool(self.git("status", "--porcelain"))
+
+    def has_work(self) -> bool:
+        return (self.busy() or self.dirty()
+                or self.git.resolve("HEAD") != self.git.resolve(STORED))
+
+    def record(self, tip: str, fingerprint: str) -> None:
+        self.git("update-ref", STORED, tip)
+        self.stamp.write_text(fingerprint)
+
+    def create(self) -> None:
+        if self.path.exists() and any(self.path.iterdir()):
+            raise Error(f"{self.path} exists and is not a work tree of the "
+                        "series; move it away or choose another --tree")
+        self.base.store()
+        Git.init(self.path).adopt_user()
+        self.stamp.touch()
+
+    def checkout(self, patched: bool = True, rebase: bool = False,
+                 fuzz: bool = False) -> None:
+        """Bring the tree up to date, rewriting only files that change."""
+        fingerprint = self.fingerprint(patched)
+        if not self.stamp.exists():
+            self.create()
+        elif self.stamp.read_text() == fingerprint:
+            if self.has_work():
+                say(f"{self.path} has work that the series lacks; "
+                    "'buildlib/series refresh' stores it")
+            return
+        carry = self.has_work()
+        if carry and (not rebase or self.busy()):
+            raise Error(
+                f"the series has changed, and {self.path} has work that is "
+                "not stored. Finish any rebase there and run 'buildlib/series "
+                "checkout --rebase' to keep both, or delete the folder to "
+                "drop that work.")
+        start = self.base.fetch_into(self.git)
+        tip = (series.assemble(self.git, self.base, start, fuzz)
+               if patched else start)
+        old = self.git.resolve(STORED)
+        if not carry:
+            self.git("checkout", "-q", "--no-overwrite-ignore", "-B",
+                     "series", tip)
+        self.git("update-ref", START, start)
+        self.record(tip, fingerprint)
+        if carry:
+            self.carry_over(old, tip)
+
+    def carry_over(self, old: str, tip: str) -> None:
+        # Where commits were rewritten too, git drops those that tip has.
+        fork = self.git("merge-base", old, "HEAD")
+        try:
+            self.git("rebase", "--autostash", "--onto", tip,
+                     old if fork == old else tip)
+        except Error as err:
+            raise Error(f"{err}\nResolve this in {self.path}, then run "
+                        "'git rebase --continue' there.") from None
+
+    def squash_fixups(self) -> str:
+        """HEAD with fixup! commits folded in.
+
+        Done aside, so that the build does not see every file as changed.
+        """
+        subjects = self.git.lines("log", "--format=%s", f"{START}..HEAD")
+        marks = ("fixup! ", "amend! ", "squash! ")
+        if not any(subject.startswith(marks) for subject in subjects):
+            return self.git.resolve("HEAD")
+        with tempfile.TemporaryDirectory() as scratch:
+            self.git("worktree", "add", "-q", "--detach", scratch)
+            aside = Git(Path(scratch))
+            try:
+                aside("rebase", "-i", "--autosquash", START, GIT_EDITOR="true")
+                left = [subject for subject in aside.lines(
+                    "log", "--format=%s", f"{START}..HEAD")
+                    if subject.startswith(marks)]
+                if left:
+                    raise Error(f"'{left[0]}' names no earlier commit")
+                return aside.resolve("HEAD")
+            except Error as err:
+                raise Error(f"{err}\nRun 'git rebase -i --autosquash base' "
+                            f"in {self.path}, then refresh again.") from None
+            finally:
+                self.git("worktree", "remove", "--force", scratch)
+
+    def refresh(self) -> None:
+        """Write the tree's commits back to the repository."""
+        if not self.stamp.exists():
+            raise Error(f"{self.path} is not a work tree; run "
+                        "'buildlib/series checkout' first")
+        if self.busy() or self.dirty():
+            raise Error(f"{self.path} has uncommitted changes or an "
+                        "unfinished rebase; commit or finish them first")
+        if self.stamp.read_text() != self.fingerprint():
+            raise Error(f"the series has changed since {self.path} was checked"
+                        " out; run 'buildlib/series checkout --rebase' first")
+        start = self.git.resolve(START)
+        new = series.disassemble(self.git, self.base, start,
+                                 self.squash_fixups())
+        series.save(self.base, series.load(self.base)[1], new)
+        tip = series.assemble(self.git, self.base, start)
+        if self.git("diff", "--name-only", "HEAD", tip):
+            raise Error(f"the stored series does not reproduce {self.path}, "
+                        f"which is left as it was; see 'git diff {tip}' there")
+        self.git("checkout", "-q", "-B", "series", tip)
+        self.record(tip, self.fingerprint())
