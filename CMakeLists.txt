@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+#
+# Assembles upstream rdma-core with the series and builds it. All of upstream's
+# options work, and these:
+#  -DBASE=65.0
+#      The upstream release to build on; see buildlib/bases/.
+#  -DUNPATCHED=1
+#      Build that release without the series, for comparison.
+#  -DSANITIZE=1
+#      Build with AddressSanitizer and with asserts.
+#  -DSERIES_TREE=dir
+#      Where the git work tree goes (default: src in the build folder).
+
+cmake_minimum_required(VERSION 3.18.1 FATAL_ERROR)
+project(rdma-core-lifecycle C)
+
+if (PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+  message(FATAL_ERROR "Build in a folder of its own: cmake -S . -B build")
+endif()
+
+file(STRINGS buildlib/bases/default DEFAULT_BASE)
+set(BASE "${DEFAULT_BASE}" CACHE STRING "Upstream release to build on")
+set(SERIES_TREE "${PROJECT_BINARY_DIR}/src" CACHE PATH "Git work tree")
+option(UNPATCHED "Build the release without the series")
+option(SANITIZE "Build with AddressSanitizer and asserts")
+
+set(CHECKOUT checkout --base "${BASE}" --tree "${SERIES_TREE}")
+if (UNPATCHED)
+  list(APPEND CHECKOUT --unpatched)
+endif()
+if (NOT DEFINED ENV{LIFECYCLE_CACHE} AND NOT DEFINED LIFECYCLE_CACHE)
+  set(LIFECYCLE_CACHE "${PROJECT_BINARY_DIR}/cache")
+elseif (DEFINED ENV{LIFECYCLE_CACHE})
+  set(LIFECYCLE_CACHE "$ENV{LIFECYCLE_CACHE}" CACHE PATH "Downloads" FORCE)
+endif()
+execute_process(
+  COMMAND "${CMAKE_COMMAND}" -E env "LIFECYCLE_CACHE=${LIFECYCLE_CACHE}"
+          "${PROJECT_SOURCE_DIR}/buildlib/series" ${CHECKOUT}
+  RESULT_VARIABLE FAILED)
+if (FAILED)
+  message(FATAL_ERROR "The series could not be checked out; see above.")
+endif()
+
+# A change to any file of the series checks it out again.
+set(SERIES_FILES "buildlib/bases/${BASE}/source" "buildlib/bases/${BASE}/series")
+file(STRINGS "buildlib/bases/${BASE}/series" PATCHES REGEX "^[^#]")
+foreach(PATCH ${PATCHES})
+  string(STRIP "${PATCH}" PATCH)
+  file(STRINGS "${PATCH}" ADDS REGEX "^Adds: ")
+  list(TRANSFORM ADDS REPLACE "^Adds: " "")
+  list(APPEND SERIES_FILES "${PATCH}" ${ADDS})
+endforeach()
+if (NOT UNPATCHED)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${SERIES_FILES})
+endif()
+
+if (SANITIZE)
+  # No build type of CMake's own has optimisation without NDEBUG.
+  set(CMAKE_BUILD_TYPE Debug CACHE STRING "" FORCE)
+  add_compile_options(-O1 -fsanitize=address -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address)
+endif()
+
+# pyverbs goes where the interpreter looks only if that is under the prefix.
+if (NOT IN_PLACE AND NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$")
+  set(CMAKE_INSTALL_PYTHON_ARCH_LIB "lib/python3/dist-packages" CACHE STRING
+    "Location for architecture specific python libraries")
+endif()
+# Debian's Cython and Python headers belong to this one, whatever PATH says.
+if (EXISTS /usr/bin/python3)
+  set(PYTHON_EXECUTABLE /usr/bin/python3 CACHE FILEPATH "Python for pyverbs")
+endif()
+
+add_subdirectory("${SERIES_TREE}" upstream)
+foreach(DIR bin etc include lib python)
+  file(CREATE_LINK "upstream/${DIR}" "${PROJECT_BINARY_DIR}/${DIR}" SYMBOLIC)
+endforeach()
+
+enable_testing()
+add_subdirectory(tests)

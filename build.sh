@@ -1,0 +1,111 @@
+#!/bin/bash
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+set -euo pipefail
+
+usage() {
+	cat <<'EOF'
+usage: [BASE=RELEASE] ./build.sh [--unpatched | --asan] [COMMAND]
+
+  build [TARGET...]  build in place, in build/ (the default)
+  demo               show the four features on a real kernel, under QEMU
+  test [NAME...]     run all checks and tests, or those named (see test --list)
+  guest COMMAND...   run a command against the build in the QEMU guest
+
+  --unpatched        use upstream's release alone, in build/unpatched/
+  --asan             use AddressSanitizer and asserts, in build/asan/
+
+RDMA_CORE_SOURCE names a tarball, checkout or git URL to use instead of
+Debian's archive. EXTRA_CMAKE_FLAGS goes to cmake.
+EOF
+}
+
+top=$(cd "$(dirname "$0")" && pwd)
+default_base=$(cat "$top/buildlib/bases/default")
+export BASE=${BASE:-$default_base}
+export LIFECYCLE_CACHE=${LIFECYCLE_CACHE:-$top/build/cache}
+
+# folder [VARIANT]
+folder() {
+	local dir=$top/build
+	[ "$BASE" = "$default_base" ] || dir+=/$BASE
+	echo "$dir${1:+/$1}"
+}
+
+# build VARIANT [TARGET...]
+build() {
+	local dir tree checkout=() flags=(-DIN_PLACE=1) extra
+	local lean=(-DNO_PYVERBS=1 -DNO_MAN_PAGES=1)
+
+	dir=$(folder "$1")
+	tree=$(folder)/src
+	case $1 in
+	asan) flags+=(-DSANITIZE=1 "${lean[@]}") ;;
+	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 "${lean[@]}") ;;
+	unpatched)
+		flags+=(-DUNPATCHED=1 -DNO_MAN_PAGES=1)
+		checkout=(--unpatched)
+		tree=$dir/src
+		;;
+	esac
+	shift
+	read -ra extra <<<"${EXTRA_CMAKE_FLAGS:-}"
+	flags+=(-DBASE="$BASE" -DSERIES_TREE="$tree" "${extra[@]}")
+
+	"$top/buildlib/series" checkout --tree "$tree" "${checkout[@]}"
+	if [ "$(cat "$dir/cmake-flags" 2>/dev/null)" != "${flags[*]}" ]; then
+		echo "Configuring $dir"
+		cmake -S "$top" -B "$dir" -GNinja --log-level=WARNING "${flags[@]}"
+		echo "${flags[*]}" >"$dir/cmake-flags"
+	fi
+	echo "Building $dir"
+	cmake --build "$dir" -- "$@"
+}
+
+run_tests() {
+	local needs need
+	needs=$("$top/tests/run" --build "$(folder "$variant")" --needs "$@")
+	# Each line is a variant, where "this" is the one under test, and a target.
+	while read -r need target; do
+		[ "$need" != this ] || need=$variant
+		[ -z "$target" ] || build "$need" "$target" </dev/null
+	done <<<"$needs"
+	"$top/tests/run" --build "$(folder "$variant")" "$@"
+}
+
+variant=
+case ${1:-} in
+--unpatched | --asan)
+	variant=${1#--}
+	shift
+	;;
+esac
+command=${1:-build}
+[ $# -eq 0 ] || shift
+
+case $command in
+build)
+	"$top/buildlib/install-packages" build
+	build "$variant" "$@"
+	;;
+guest)
+	"$top/buildlib/install-packages" build guest >&2
+	build "$variant" >&2
+	exec "$top/buildlib/guest" --build "$(folder "$variant")" "$@"
+	;;
+demo)
+	"$top/buildlib/install-packages" build guest
+	build "$variant"
+	exec "$top/buildlib/guest" --build "$(folder "$variant")" "$top/tests/guest/demo.sh" "$@"
+	;;
+test)
+	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
+	"$top/buildlib/install-packages" build guest test
+	run_tests "$@"
+	;;
+-h | --help | help) usage ;;
+*)
+	echo "build.sh: unknown command '$command'" >&2
+	usage >&2
+	exit 2
+	;;
+esac

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/* Verdicts, clocks, seeds and child processes. */
+#include <stdarg.h>
+#include <time.h>
+#include <sys/wait.h>
+
+#include "helpers.h"
+
+/* Output must be in order, and not be repeated by a fork. */
+static void __attribute__((constructor)) unbuffer(void)
+{
+	setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+void t_fail(const char *file, int line, const char *format, ...)
+{
+	va_list args;
+
+	fprintf(stderr, "%s:%d: ", basename(file), line);
+	va_start(args, format);
+	vfprintf(stderr, format, args);
+	va_end(args);
+	fputc('\n', stderr);
+	_exit(1);
+}
+
+void t_skip(const char *reason)
+{
+	printf("%s\n", reason);
+	_exit(T_EXIT_SKIP);
+}
+
+double t_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+unsigned int t_seed(void)
+{
+	const char *given = getenv("T_SEED");
+	unsigned int seed = given ? strtoul(given, NULL, 0) : time(NULL);
+
+	printf("T_SEED=%u\n", seed);
+	srandom(seed);
+	return seed;
+}
+
+pid_t t_spawn(void (*function)(void *), void *arg)
+{
+	pid_t child = fork();
+
+	T_CHECK(child >= 0);
+	if (!child) {
+		function(arg);
+		_exit(0);
+	}
+	return child;
+}
+
+void t_wait(pid_t child)
+{
+	int status;
+
+	T_EQUAL(waitpid(child, &status, 0), child);
+	T_OK(status);
+}
