@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+/*
+ * How long a context must stay open, for librdmacm and the providers.
+ */
+#ifndef INFINIBAND_LIFETIME_H
+#define INFINIBAND_LIFETIME_H
+
+#include <stdbool.h>
+
+#include <infiniband/verbs.h>
+
+/*
+ * Declare that a library opened the context and will close it, so that
+ * ibv_import_pd() leaves it as it is. idle() is called, with no lock held, at
+ * the end of the verb that destroys the last object. It may close the context.
+ */
+void verbs_context_own(struct ibv_context *context, void (*idle)(void));
+
+/* True if the context has no object but those that its provider made. */
+bool verbs_context_idle(struct ibv_context *context);
+
+/* Ask the kernel whether it has disassociated the context from its device. */
+bool verbs_context_gone(struct ibv_context *context);
+
+/*
+ * Count an object that is not created through struct verbs_context_ops. The
+ * put must come last in its destroy: the context may be closed inside.
+ */
+void verbs_context_get(struct ibv_context *context);
+void verbs_context_put(struct ibv_context *context);
+
+/* Destroy the object now, or together with the last object that uses it. */
+void verbs_pd_release(struct ibv_pd *pd);
+void verbs_xrcd_release(struct ibv_xrcd *xrcd);
+
+#endif
