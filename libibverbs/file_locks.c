@@ -2,6 +2,7 @@
 /*
  * Byte-range locks that belong to an open file description.
  */
+#define _GNU_SOURCE
 #undef _FILE_OFFSET_BITS
 #define _FILE_OFFSET_BITS 64
 

@@ -12,9 +12,14 @@
 /*
  * Declare that a library opened the context and will close it, so that
  * ibv_import_pd() leaves it as it is. idle() is called, with no lock held, at
- * the end of the verb that destroys the last object. It may close the context.
+ * the end of the verb that destroys the last object. It may close the context,
+ * and must expect that another thread has.
  */
-void verbs_context_own(struct ibv_context *context, void (*idle)(void));
+void verbs_context_own(struct ibv_context *context,
+		       void (*idle)(struct ibv_context *context));
+
+/* True if RDMAV_ALLOW_DISASSOC_DESTROY or an alias was set. */
+bool verbs_allows_disassoc_destroy(void);
 
 /* True if the context has no object but those that its provider made. */
 bool verbs_context_idle(struct ibv_context *context);

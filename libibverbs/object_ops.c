@@ -76,7 +76,7 @@ static int end_destroy(struct verbs_object *object, bool by_command_layer,
 {
 	if (!object)
 		return ret;
-	object->in_destroy_verb = false;
+	object->in_destroy_verb = !ret;
 	if (!ret)
 		verbs_object_forget(object);
 	else if (!by_command_layer)

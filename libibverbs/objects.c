@@ -44,20 +44,32 @@ void verbs_context_get(struct ibv_context *context)
 		verbs_context_get(objects->outer);
 }
 
-void verbs_context_put(struct ibv_context *context)
+static void put_context(struct ibv_context *context, bool announce)
 {
 	struct verbs_objects *objects = get_objects(context);
-	void (*idle)(void) = objects->closing ? NULL : objects->idle;
+	void (*idle)(struct ibv_context *context) = objects->idle;
 	struct ibv_context *outer = objects->outer;
 
+	announce &= !objects->closing;
 	/* At zero, another thread may close the context */
-	if (!--objects->count && idle)
-		idle();
+	if (!--objects->count && announce && idle)
+		idle(context);
 	if (outer)
-		verbs_context_put(outer);
+		put_context(outer, announce);
 }
 
-void verbs_context_own(struct ibv_context *context, void (*idle)(void))
+void verbs_context_put(struct ibv_context *context)
+{
+	put_context(context, true);
+}
+
+bool verbs_allows_disassoc_destroy(void)
+{
+	return verbs_allow_disassociate_destroy;
+}
+
+void verbs_context_own(struct ibv_context *context,
+		       void (*idle)(struct ibv_context *context))
 {
 	get_objects(context)->owned = true;
 	get_objects(context)->idle = idle;
@@ -135,6 +147,7 @@ void verbs_object_put(struct verbs_object *object)
 	struct verbs_objects *objects = get_objects(context);
 	int saved_errno = errno;
 	unsigned int i, refs;
+	bool announce;
 
 	pthread_mutex_lock(&objects->lock);
 	refs = --object->refs;
@@ -147,8 +160,9 @@ void verbs_object_put(struct verbs_object *object)
 		try_release(object->parents[i]);
 		verbs_object_put(object->parents[i]);
 	}
+	announce = object->in_destroy_verb;
 	free(object);
-	verbs_context_put(context);
+	put_context(context, announce);
 	errno = saved_errno;
 }
 

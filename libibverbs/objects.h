@@ -47,6 +47,7 @@ struct verbs_object {
 	unsigned int refs;
 	bool exists;
 	bool indexed;
+	/* Else it ends inside a create that failed, or inside the provider */
 	bool in_destroy_verb;
 	int (*release)(void *object);
 
@@ -69,7 +70,7 @@ struct verbs_objects {
 	pthread_mutex_t lock;
 	cl_qmap_t index;
 	atomic_long count;
-	void (*idle)(void);
+	void (*idle)(struct ibv_context *context);
 	bool owned;
 	bool closing;
 	/* A context that must stay open while this one has objects */
