@@ -10,6 +10,10 @@ usage: [BASE=RELEASE] ./build.sh [--unpatched | --asan] [COMMAND]
   demo               show the four features on a real kernel, under QEMU
   test [NAME...]     run all checks and tests, or those named (see test --list)
   guest COMMAND...   run a command against the build in the QEMU guest
+  deb [12|13]        build Debian packages, in build/packages/
+  rpm                build a source RPM there, and rebuild it as a check
+  test-deb [12|13]   upgrade a clean Debian to those packages, run it, go back
+  each-patch         compile the series at every patch
 
   --unpatched        use upstream's release alone, in build/unpatched/
   --asan             use AddressSanitizer and asserts, in build/asan/
@@ -61,7 +65,7 @@ build() {
 	cmake --build "$dir" -- "$@"
 }
 
-run_tests() {
+build_for_tests() {
 	local needs need
 	needs=$("$top/tests/run" --build "$(folder "$variant")" --needs "$@")
 	# Each line is a variant, where "this" is the one under test, and a target.
@@ -69,7 +73,18 @@ run_tests() {
 		[ "$need" != this ] || need=$variant
 		[ -z "$target" ] || build "$need" "$target" </dev/null
 	done <<<"$needs"
-	"$top/tests/run" --build "$(folder "$variant")" "$@"
+}
+
+# Other bases get one lean build, and the C tests that run in the guest.
+test_other_bases() {
+	local pin status=0
+	for pin in "$top"/buildlib/bases/*/source; do
+		pin=$(basename "$(dirname "$pin")")
+		[ "$pin" != "$BASE" ] || continue
+		echo "Testing on rdma-core $pin"
+		BASE=$pin "$top/build.sh" --asan test --compiled guest || status=1
+	done
+	return $status
 }
 
 variant=
@@ -100,7 +115,25 @@ demo)
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
 	"$top/buildlib/install-packages" build guest test
-	run_tests "$@"
+	build_for_tests "$@"
+	status=0
+	"$top/tests/run" --build "$(folder "$variant")" "$@" || status=$?
+	if [ $# -eq 0 ] && [ -z "$variant" ] && [ "$BASE" = "$default_base" ]; then
+		test_other_bases || status=1
+	fi
+	exit $status
+	;;
+deb | rpm)
+	"$top/buildlib/install-packages" build "$command"
+	exec "$top/buildlib/package" "$command" "$@"
+	;;
+test-deb)
+	"$top/buildlib/install-packages" build guest deb
+	exec "$top/tests/packaging/upgrade" "$@"
+	;;
+each-patch)
+	"$top/buildlib/install-packages" build
+	exec "$top/buildlib/compile-each" "$(folder each-patch)"
 	;;
 -h | --help | help) usage ;;
 *)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 """A pinned upstream release: obtaining it and verifying it."""
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,17 +19,24 @@ GENERATED = "buildlib/pandoc-prebuilt"
 
 
 def default_base() -> str:
-    return (BASES / "default").read_text().strip()
+    return "".join(read_lines(BASES / "default"))
 
 
 def all_bases() -> List[str]:
     return sorted(path.parent.name for path in BASES.glob("*/source"))
 
 
+def orig_name(release: str) -> str:
+    return f"rdma-core_{release}.orig.tar.gz"
+
+
 def read_lines(path: Path) -> List[str]:
     """A list file's lines, less comments and blank lines."""
-    lines = (line.strip()
-             for line in path.read_text("utf-8-sig").splitlines())
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as err:
+        raise Error(f"cannot read {path} as UTF-8 text: {err}") from None
+    lines = (line.strip() for line in text.splitlines())
     return [line for line in lines if line and not line.startswith("#")]
 
 
@@ -63,6 +71,26 @@ class Base:
             if not self.pin.get(key):
                 raise Error(f"{self.folder}/source needs a line '{key} = ...'")
 
+    @classmethod
+    def create(cls, name: str, tarball: Path) -> "Base":
+        """Pin a release that has no series yet."""
+        if not re.fullmatch(r"\d+\.\d+", name):
+            raise Error(f"'{name}' is no release number, such as 66.0")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch) / "source"
+            folder.mkdir()
+            unpack(tarball.resolve(), folder)
+            tree = import_folder(Git.init(Path(scratch) / "git", bare=True),
+                                 folder)
+        shutil.copyfile(tarball, cache_dir() / orig_name(name))
+        (BASES / name).mkdir()
+        (BASES / name / "series").touch()
+        (BASES / name / "source").write_text(
+            f"sha256 = {apt.sha256(tarball)}\nsuites = unstable\n"
+            "# Upstream's tag, and the git tree id of its content.\n"
+            f"tag = v{name}\ntree = {tree}\n")
+        return cls(name)
+
     def ways_out(self) -> str:
         others = [name for name in all_bases() if name != self.name]
         return (f"Set {SOURCE_VARIABLE} to one of:\n"
@@ -80,7 +108,7 @@ class Base:
 
     def tarball(self) -> Path:
         """The pinned tarball: the user's, the cache's or Debian's."""
-        cached = cache_dir() / f"rdma-core_{self.name}.orig.tar.gz"
+        cached = cache_dir() / orig_name(self.name)
         given = Path(os.environ.get(SOURCE_VARIABLE, ""))
         if given.is_file():
             self.verify(given)
@@ -91,6 +119,15 @@ class Base:
             apt.fetch_source(self.pin["suites"].split(), self.pin["sha256"],
                              cached)
         return cached
+
+    def copy_tarball(self, target: Path) -> None:
+        """The pinned tarball, or one of the same content made from git."""
+        store = self.store()
+        if (cache_dir() / orig_name(self.name)).exists():
+            shutil.copyfile(self.tarball(), target)
+        else:
+            store("archive", f"--prefix=rdma-core-{self.name}/", "-o",
+                  target.resolve(), self.ref)
 
     def obtain(self, folder: Path) -> Path:
         """Return a folder that holds upstream's files, using this one."""

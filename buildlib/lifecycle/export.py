@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator, List, Tuple
 
-from . import series
+from . import ported, series
 from .base import Base
 from .git import Git
 from .util import ROOT, Error
@@ -22,9 +22,13 @@ def assembled(base: Base) -> Iterator[Tuple[Git, str, str]]:
         yield git, start, series.assemble(git, base, start)
 
 
-def format_patches(git: Git, start: str, tip: str, out: Path) -> List[str]:
-    return git.lines("format-patch", "--zero-commit", "--no-signature",
-                     "--no-renames", "-o", out.resolve(), f"{start}..{tip}")
+def format_patches(git: Git, start: str, tip: str, out: Path,
+                   without: str = "") -> List[str]:
+    """Write the commits as mails, leaving out changes to one folder."""
+    return git("format-patch", "--zero-commit", "--no-signature",
+               "--no-renames", "-o", out.resolve(), f"{start}..{tip}",
+               *(["--", f":!{without}"] if without else []),
+               GIT_LITERAL_PATHSPECS="0").splitlines()
 
 
 def export(base: Base, out: Path) -> List[str]:
@@ -47,6 +51,9 @@ def strays(base: Base) -> List[str]:
 
 def check(base: Base) -> List[str]:
     """What is wrong with the stored series, a line for each fault."""
+    behind = ported.check(base)
+    if behind:
+        return behind
     patches, stored = series.load(base)
     faults = [f"{path} is in no series; list it or delete it"
               for path in strays(base)]

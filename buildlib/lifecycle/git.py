@@ -8,7 +8,9 @@ from .util import ROOT, Arg, Error, run
 
 # Patches must come out the same, byte for byte, for every user.
 ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+            "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C",
+            "GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "gc.auto",
+            "GIT_CONFIG_VALUE_0": "0"}
 
 
 def identity(name: str, email: str, date: str) -> Dict[str, str]:
@@ -33,8 +35,8 @@ class Git:
     def raw(self, *args: Arg, stdin: bytes = b"", **extra: str) -> bytes:
         env = {key: value for key, value in os.environ.items()
                if not key.startswith("GIT_")}
-        return run("git", "-c", "gc.auto=0", *args, cwd=self.path,
-                   stdin=stdin, env={**env, **ISOLATED, **extra})
+        return run("git", *args, cwd=self.path, stdin=stdin,
+                   env={**env, **ISOLATED, **extra})
 
     def __call__(self, *args: Arg, stdin: bytes = b"", **extra: str) -> str:
         return self.raw(*args, stdin=stdin, **extra).decode().rstrip("\n")
@@ -51,6 +53,17 @@ class Git:
 
     def commits(self, start: str, tip: str) -> List[str]:
         return self.lines("rev-list", "--reverse", f"{start}..{tip}")
+
+    def conflicts(self) -> List[str]:
+        return self.lines("diff", "--name-only", "--diff-filter=U")
+
+    def merge_change(self, commit: str) -> None:
+        """Stage what a commit changes; see conflicts() for what did not go."""
+        try:
+            self("cherry-pick", "--no-commit", commit)
+        except Error:
+            if not self("status", "--porcelain", "--untracked-files=no"):
+                raise
 
     def adopt_user(self) -> None:
         """Commit here under the name that the user has in our repository."""

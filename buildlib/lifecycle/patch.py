@@ -7,7 +7,7 @@ commit adds is named by an "Adds:" trailer, and kept whole at its own path.
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import List, Set
+from typing import Dict, List, Set
 
 from .util import Error
 
@@ -71,9 +71,13 @@ class Patch:
         slug = re.sub(r"[^a-z0-9_]+", "-", self.subject.lower())
         return slug.strip("-") + ".patch"
 
+    def file_diffs(self) -> Dict[str, str]:
+        return {diff.split()[2][len("a/"):]: diff
+                for diff in re.split(r"(?m)^(?=diff --git )", self.diff)[1:]}
+
     def component(self) -> str:
         """The folder under which the patch is kept."""
-        paths = self.adds + re.findall(r"(?m)^diff --git a/(\S+)", self.diff)
+        paths = [*self.adds, *self.file_diffs()]
         parts = [PurePosixPath(path).parts for path in paths]
         tops = {part[0] for part in parts}
         providers: Set[str] = {part[1] for part in parts

@@ -31,6 +31,20 @@ def read_file(path: str, wanted_by: str) -> File:
     return File((ROOT / path).read_bytes(), os.access(ROOT / path, os.X_OK))
 
 
+def read_patch(path: str, base: Base) -> Patch:
+    data = read_file(path, series_path(base)).data
+    return Patch.parse(data.decode(errors="replace"), path)
+
+
+def listed_files(base: Base) -> List[str]:
+    """What a series names, even if it no longer applies or is incomplete."""
+    paths = []
+    for path in read_lines(ROOT / series_path(base)):
+        if (ROOT / path).exists():
+            paths += [path, *read_patch(path, base).adds]
+    return paths
+
+
 def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
     """A base's patches in order, and every file of its series."""
     listing = series_path(base)
@@ -40,7 +54,7 @@ def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
         if path in files:
             raise Error(f"{listing} lists {path} twice; remove one")
         files[path] = read_file(path, listing)
-        patch = Patch.parse(files[path].data.decode(), path)
+        patch = read_patch(path, base)
         patches.append((path, patch))
         for added in patch.adds:
             if added in files:
@@ -70,6 +84,9 @@ def assemble(git: Git, base: Base, start: str, fuzz: bool = False) -> str:
                     f"{path} does not apply to rdma-core {base.name}: {err}\n"
                     "Restore the patch with git, correct its context lines, "
                     "or try 'buildlib/series checkout --fuzz' and refresh."
+                    + ("" if base.name == default_base() else
+                       "\nAfter a change to the default base's series, run "
+                       f"'buildlib/series port --base {base.name}'.")
                 ) from None
             for added in patch.adds:
                 if added in upstream:
@@ -92,9 +109,9 @@ def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
         "log", "-1", "--format=%an%x00%ae%x00%aD%x00%s%x00%b",
         commit).split("\0")
     adds, edits = [], []
-    for line in git.lines("diff-tree", "-r", "--no-renames", "--name-status",
-                          f"{commit}^", commit):
-        status, path = line.split("\t")
+    fields = git("diff-tree", "-rz", "--no-renames", "--name-status",
+                 f"{commit}^", commit).split("\0")
+    for status, path in zip(fields[::2], fields[1::2]):
         if path in ours:
             say(f"{path}: the change in '{subject}' moves to the patch that "
                 "adds the file")
@@ -103,7 +120,10 @@ def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
         else:
             edits.append(path)
     diff = git.raw("diff-tree", "-p", "--no-renames", f"{commit}^", commit,
-                   "--", *edits).decode() if edits else ""
+                   "--", *edits).decode(errors="replace") if edits else ""
+    if re.search("(?m)^Binary files |\ufffd", diff):
+        raise Error(f"'{subject}' changes {', '.join(edits)}, and a patch can "
+                    "hold UTF-8 text only; amend the commit")
     patch = Patch(name, email, date, subject, body + "\n" if body else "",
                   adds, re.sub(r"(?m)^index \w+\.\.\w+( \d+)?\n", "", diff))
     patch.check_adds()
@@ -158,27 +178,23 @@ def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
 
 def used_by_others(base: Base) -> List[str]:
     """The files that only another base's series may still need."""
-    paths: List[str] = []
-    for name in set(all_bases()) - {base.name}:
-        for path in read_lines(ROOT / series_path(Base(name))):
-            if (ROOT / path).exists():
-                text = (ROOT / path).read_text()
-                paths += [path, *Patch.parse(text, path).adds]
-    return paths
+    return [path for name in all_bases() if name != base.name
+            for path in listed_files(Base(name))]
 
 
-def save(base: Base, old: Files, new: Files) -> None:
+def save(base: Base, new: Files) -> None:
     """Replace the files of a series."""
-    others = used_by_others(base)
-    for path, file in new.items():
-        if path not in old and path not in others and (ROOT / path).exists() \
-                and (ROOT / path).read_bytes() != file.data:
+    old = {series_path(base), *listed_files(base)}
+    others = set(used_by_others(base))
+    changed = {path: file for path, file in new.items()
+               if not (ROOT / path).exists() or read_file(path, "") != file}
+    for path in set(changed) - old - others:
+        if (ROOT / path).exists():
             raise Error(f"{path} exists here and is not part of the series; "
                         "move it away, or rename the new file")
-    for path in set(old) - set(new) - set(others):
-        (ROOT / path).unlink()
-    for path, file in new.items():
-        if old.get(path) != file:
-            (ROOT / path).parent.mkdir(parents=True, exist_ok=True)
-            (ROOT / path).write_bytes(file.data)
-            (ROOT / path).chmod(0o755 if file.executable else 0o644)
+    for path in old - set(new) - others:
+        (ROOT / path).unlink(missing_ok=True)
+    for path, file in changed.items():
+        (ROOT / path).parent.mkdir(parents=True, exist_ok=True)
+        (ROOT / path).write_bytes(file.data)
+        (ROOT / path).chmod(0o755 if file.executable else 0o644)

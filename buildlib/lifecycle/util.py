@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Mapping, NoReturn, Optional, Union
 
 ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = ROOT / "build/packages"
 
 Arg = Union[str, Path]
 
@@ -23,6 +24,11 @@ def cache_dir() -> Path:
     path = Path(os.environ.get("LIFECYCLE_CACHE") or ROOT / "build/cache")
     path.mkdir(parents=True, exist_ok=True)
     return path.resolve()
+
+
+def vendor_tag() -> str:
+    """What marks a package's version as ours."""
+    return "lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
 
 
 def say(message: str) -> None:
@@ -43,6 +49,15 @@ def run(*argv: Arg, cwd: Optional[Path] = None, stdin: bytes = b"",
         text = (done.stdout + done.stderr).decode(errors="replace").strip()
         raise Error(f"'{shlex.join(words)}' failed:\n{text}")
     return done.stdout
+
+
+def show(*argv: Arg, cwd: Optional[Path] = None, name: str = "",
+         env: Optional[Mapping[str, str]] = None) -> None:
+    """Run a long command, whose output goes to the user."""
+    words = [str(arg) for arg in argv]
+    if subprocess.run(words, cwd=cwd, env=env,
+                      stdin=subprocess.DEVNULL).returncode:
+        raise Error(f"'{name or shlex.join(words)}' failed; see above")
 
 
 @contextmanager

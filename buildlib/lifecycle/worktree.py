@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from . import series
+from . import ported, series
 from .base import Base
 from .git import Git
 from .util import Error, say
@@ -20,6 +20,7 @@ class WorkTree:
         self.path = path.resolve()
         self.git = Git(self.path)
         self.stamp = self.path / ".git/series-stamp"
+        self.port_state = self.path / ".git/series-port"
 
     def fingerprint(self, patched: bool = True) -> str:
         files = series.load(self.base)[1] if patched else {}
@@ -28,7 +29,8 @@ class WorkTree:
 
     def busy(self) -> bool:
         return any((self.path / ".git" / name).exists() for name in
-                   ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD"))
+                   ("rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD",
+                    self.port_state.name))
 
     def dirty(self) -> bool:
         return bool(self.git("status", "--porcelain"))
@@ -122,14 +124,17 @@ class WorkTree:
                         "'buildlib/series checkout' first")
         if self.busy() or self.dirty():
             raise Error(f"{self.path} has uncommitted changes or an "
-                        "unfinished rebase; commit or finish them first")
+                        "unfinished rebase or port; commit or finish them first")
         if self.stamp.read_text() != self.fingerprint():
             raise Error(f"the series has changed since {self.path} was checked"
                         " out; run 'buildlib/series checkout --rebase' first")
+        self.store(self.squash_fixups(), ported.read(self.base))
+
+    def store(self, head: str, record: ported.Record) -> None:
         start = self.git.resolve(START)
-        new = series.disassemble(self.git, self.base, start,
-                                 self.squash_fixups())
-        series.save(self.base, series.load(self.base)[1], new)
+        series.save(self.base,
+                    series.disassemble(self.git, self.base, start, head))
+        ported.update(self.base, record)
         tip = series.assemble(self.git, self.base, start)
         if self.git("diff", "--name-only", "HEAD", tip):
             raise Error(f"the stored series does not reproduce {self.path}, "

@@ -1,0 +1,142 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Description: porting to another base, and moving to a new release
+# Timeout: 300
+import unittest
+
+from sandbox import CMA, NEW_PROVIDER, VERBS, Sandbox, upstream
+
+PORT = ("port", "--base", "1.0")
+
+
+class Port(Sandbox):
+    def setUp(self):
+        super().setUp()
+        self.pin("1.0")
+        self.old = self.repo / "build/1.0/src"
+        self.store_example()
+
+    def add_conflict(self):
+        self.edit(CMA, "cm 30, newer;", "cm 30, newer, fixed;")
+        self.edit(VERBS, "verb 40;", "part two;")
+        self.commit("rdmacm: Fix 30")
+        self.series("refresh")
+        self.refuses(" ".join(PORT), "'rdmacm: Fix 30' does not apply", CMA)
+
+    def resolve_conflict(self):
+        self.add_conflict()
+        self.refuses(" ".join(PORT), "not staged")
+        self.write(self.old / CMA,
+                   upstream("1.0")[CMA].replace("cm 30;", "cm 30, fixed;"))
+        self.git("add", CMA, cwd=self.old)
+        self.port()
+
+    def port(self, *args):
+        self.series(*PORT, *args)
+        self.series("check", "--base", "1.0")
+        self.series("check")
+
+    def port_afresh(self):
+        """In a new tree, as another clone would: git remembers nothing."""
+        self.series("refresh")
+        self.refuses("check --base 1.0", "port --base 1.0")
+        self.call("rm", "-r", self.old)
+        self.port()
+
+    def subjects(self, tree):
+        return self.git("log", "--reverse", "--format=%s", "base..",
+                        cwd=tree).splitlines()
+
+    def test_same_change_is_stored_once(self):
+        self.refuses("check --base 1.0", "missing from 1.0")
+        self.port()
+        self.assertEqual((self.bases / "1.0/series").read_text(),
+                         (self.bases / "2.0/series").read_text())
+        self.assertIn("hook();", (self.old / VERBS).read_text())
+
+    def test_resolution_follows_amend_rename_and_reorder(self):
+        self.resolve_conflict()
+        hook, fix = self.git("rev-list", "--reverse", "base..").split()
+        self.git("reset", "-q", "--hard", "base")
+        self.git("cherry-pick", "-n", fix)
+        self.edit(VERBS, "part two;", "part 2;")
+        self.commit("rdmacm: Mend 30")
+        self.git("cherry-pick", hook)
+        self.port_afresh()
+        self.assertEqual(self.subjects(self.old), self.subjects(self.tree))
+        self.assertIn("cm 30, fixed;", (self.old / CMA).read_text())
+        self.assertIn("part 2;", (self.old / VERBS).read_text())
+
+    def test_amendment_is_never_dropped(self):
+        self.resolve_conflict()
+        self.edit(CMA, "cm 50;", "more;")
+        self.git("commit", "-qa", "--amend", "--no-edit")
+        self.series("refresh")
+        self.refuses("check --base 1.0", "has changed since it was ported")
+        self.port()
+        text = (self.old / CMA).read_text()
+        self.assertIn("cm 30, fixed;", text)
+        self.assertIn("more;", text)
+
+    def test_dropped_patch_goes(self):
+        self.resolve_conflict()
+        self.git("reset", "-q", "--hard", "HEAD^")
+        self.port_afresh()
+        self.assertEqual(self.subjects(self.old), ["verbs: Add a hook"])
+        self.assertFalse((self.bases / "1.0/ported").exists())
+
+    def test_omissions_keep_their_reasons(self):
+        self.add_conflict()
+        self.port("--omit", "1.0 needs no fix")
+        self.git("commit", "-qs", "--amend", "-m", "rdmacm: Mend\n\nWhy.")
+        self.edit(NEW_PROVIDER, "new 1;", "fixed;")
+        self.commit("new: Fix")
+        self.port_afresh()
+        record = (self.bases / "1.0/ported").read_text()
+        self.assertIn("[rdmacm-mend.patch]\nomitted = 1.0 needs no fix", record)
+        self.assertIn(f"omitted = 1.0 has no {NEW_PROVIDER}", record)
+        self.assertEqual(self.subjects(self.old), ["verbs: Add a hook"])
+
+    def test_edits_on_the_other_base_stay(self):
+        self.port()
+        self.edit(VERBS, "hook();", "old_hook();", self.old)
+        self.git("commit", "-qa", "--fixup=HEAD", cwd=self.old)
+        self.edit(CMA, "cm 5;", "backport;", self.old)
+        self.commit("rdmacm: Backport", self.old)
+        self.refuses(" ".join(PORT), "not stored")
+        self.series("refresh", "--base", "1.0")
+        self.edit(VERBS, "verb 50;", "later;")
+        self.commit("verbs: Later")
+        self.port_afresh()
+        self.assertEqual(self.subjects(self.old), [
+            "verbs: Add a hook", "rdmacm: Backport", "verbs: Later"])
+        self.assertIn("old_hook();", (self.old / VERBS).read_text())
+
+    def test_restart(self):
+        self.add_conflict()
+        self.refuses("refresh --base 1.0", "unfinished")
+        self.git("reset", "-q", "--hard", "HEAD^")
+        self.series("refresh")
+        self.refuses(" ".join(PORT), "--restart")
+        self.port("--restart")
+
+    def test_upgrade(self):
+        self.resolve_conflict()
+        self.series("upgrade", "3.0", self.tarball("3.0"))
+        self.assertEqual((self.bases / "default").read_text(), "3.0\n")
+        for base in ("1.0", "2.0", "3.0"):
+            self.series("check", "--base", base)
+        self.assertFalse(list(self.repo.glob("lib*/patches/2.0/*")))
+        self.series("checkout")
+        self.assertIn("3.0", (self.tree / "CMakeLists.txt").read_text())
+        self.assertIn("hook();", (self.tree / VERBS).read_text())
+
+    def test_upgrade_refusals(self):
+        self.refuses("upgrade 3.0 none.tar.gz", "no file")
+        self.refuses("upgrade 3.0 buildlib/series", "tar")
+        self.refuses(f"upgrade ../3.0 {self.tarball('3.0')}", "release number")
+        self.refuses(f"upgrade 2.0 {self.tarball('2.0')}", "default base")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,24 @@
+#!/bin/bash
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Debian's perftest and the installed tools, in a guest that has rxe0 and siw0.
+set -euo pipefail
+
+# pair ADDRESS ARGUMENT...: the client tries until the server listens
+pair() {
+	local address=$1 try
+	shift
+	ib_write_bw -F -n 100 -s 4096 "$@" >/dev/null &
+	for try in {1..30}; do
+		sleep 1
+		! ib_write_bw -F -n 100 -s 4096 "$@" "$address" >/tmp/client 2>&1 || break
+		[ "$try" -lt 30 ] || { cat /tmp/client && return 1; }
+	done
+	wait $!
+	echo "ib_write_bw $*: $(grep -E '^ 4096 +100 ' /tmp/client)"
+	grep -qE '^ 4096 +100 ' /tmp/client
+}
+
+ibv_devinfo | grep -c PORT_ACTIVE | grep -qx 2
+pair 192.0.2.1 -d rxe0 -x 1
+pair 192.0.2.1 -d rxe0 -R
+pair 198.51.100.1 -d siw0 -R
