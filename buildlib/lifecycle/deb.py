@@ -48,7 +48,8 @@ def commit_all(git: Git, subject: str) -> str:
 
 def debians_packaging(base: Base) -> Path:
     digest = base.pin["debian-sha256"]
-    path = cache_dir() / f"rdma-core_{base.pin['debian-version']}.debian.tar.xz"
+    name = f"rdma-core_{base.pin['debian-version']}.debian.tar.xz"
+    path = cache_dir() / name
     if not path.exists() or apt.sha256(path) != digest:
         say(f"Fetching Debian's packaging of rdma-core {base.name}")
         try:

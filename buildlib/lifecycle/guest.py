@@ -16,6 +16,9 @@ from .util import ROOT, Error
 BOOT_SECONDS = 300
 KERNEL_TROUBLE = re.compile(
     r"\bBUG\b|WARNING:|Oops|Call Trace:|Kernel panic|general protection fault")
+# Put before a command, it gives that one rxe0 and siw0.
+WITH_DEVICES = ("sh", "-c", "rdma link add rxe0 type rxe netdev net0 && "
+                'rdma link add siw0 type siw netdev net1 && exec "$@"', "sh")
 
 
 class Lost(Error):

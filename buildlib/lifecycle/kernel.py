@@ -88,10 +88,14 @@ class Kernel:
 
     def test_modules(self, build: Build) -> Path:
         """Build each folder of tests/kmod; return where the .ko files are."""
-        out = build.path / "kmod"
+        return self.modules(build.path / "kmod",
+                            sorted((ROOT / "tests/kmod").iterdir()),
+                            f"RDMA_CORE={build.tree}")
+
+    def modules(self, out: Path, sources: List[Path], *variables: str) -> Path:
         out.mkdir(exist_ok=True)
         with locked(out / "lock"):
-            for source in sorted((ROOT / "tests/kmod").iterdir()):
+            for source in sources:
                 folder = out / source.name
                 stamp = folder / "stamp"
                 state = self.release + digest(list(source.iterdir()))
@@ -99,7 +103,7 @@ class Kernel:
                     continue
                 say(f"Building the guest's {source.name} module")
                 shutil.copytree(source, folder, dirs_exist_ok=True)
-                self.make(self.release, folder, f"RDMA_CORE={build.tree}")
+                self.make(self.release, folder, *variables)
                 for module in folder.glob("*.ko"):
                     shutil.copy(module, out)
                 stamp.write_text(state)

@@ -109,7 +109,7 @@ def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
         "log", "-1", "--format=%an%x00%ae%x00%aD%x00%s%x00%b",
         commit).split("\0")
     adds, edits = [], []
-    fields = git("diff-tree", "-rz", "--no-renames", "--name-status",
+    fields = git("diff-tree", "-r", "-z", "--no-renames", "--name-status",
                  f"{commit}^", commit).split("\0")
     for status, path in zip(fields[::2], fields[1::2]):
         if path in ours:

@@ -124,7 +124,7 @@ class WorkTree:
                         "'buildlib/series checkout' first")
         if self.busy() or self.dirty():
             raise Error(f"{self.path} has uncommitted changes or an "
-                        "unfinished rebase or port; commit or finish them first")
+                        "unfinished rebase or port; finish those first")
         if self.stamp.read_text() != self.fingerprint():
             raise Error(f"the series has changed since {self.path} was checked"
                         " out; run 'buildlib/series checkout --rebase' first")

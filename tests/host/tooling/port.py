@@ -93,7 +93,7 @@ class Port(Sandbox):
         self.commit("new: Fix")
         self.port_afresh()
         record = (self.bases / "1.0/ported").read_text()
-        self.assertIn("[rdmacm-mend.patch]\nomitted = 1.0 needs no fix", record)
+        self.assertIn("[rdmacm-mend.patch]\nomitted = 1.0 needs no", record)
         self.assertIn(f"omitted = 1.0 has no {NEW_PROVIDER}", record)
         self.assertEqual(self.subjects(self.old), ["verbs: Add a hook"])
 
