@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/* Taking a QP that the program owns through the states of a connection. */
+#include <config.h>
+
+#include <stddef.h>
+#include <string.h>
+
+#include <ccan/array_size.h>
+#include <rdma/rdma_verbs.h>
+
+#include "cma.h"
+#include "id_state.h"
+
+#define FIELD(bit, name)                                                       \
+	{ IBV_QP_##bit, offsetof(struct ibv_qp_attr, name),                    \
+	  sizeof(((struct ibv_qp_attr *)NULL)->name) }
+
+static const struct field {
+	int bit;
+	size_t offset;
+	size_t size;
+} overridable[] = {
+	FIELD(ACCESS_FLAGS, qp_access_flags),
+	FIELD(PKEY_INDEX, pkey_index),
+	FIELD(QKEY, qkey),
+	FIELD(AV, ah_attr),
+	FIELD(PATH_MTU, path_mtu),
+	FIELD(RQ_PSN, rq_psn),
+	FIELD(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+	FIELD(MIN_RNR_TIMER, min_rnr_timer),
+	FIELD(SQ_PSN, sq_psn),
+	FIELD(TIMEOUT, timeout),
+	FIELD(RETRY_CNT, retry_cnt),
+	FIELD(RNR_RETRY, rnr_retry),
+	FIELD(MAX_QP_RD_ATOMIC, max_rd_atomic),
+};
+
+struct step {
+	struct ibv_qp_attr attr;
+	int mask;
+};
+
+static bool can_override(int mask)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(overridable); i++)
+		mask &= ~overridable[i].bit;
+	return !mask;
+}
+
+static void override_step(struct step *step, const struct ibv_qp_attr *override,
+			  int mask)
+{
+	const struct field *field;
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(overridable); i++) {
+		field = &overridable[i];
+		if (field->bit & mask & step->mask)
+			memcpy((char *)&step->attr + field->offset,
+			       (const char *)override + field->offset,
+			       field->size);
+	}
+}
+
+static bool is_iwarp(struct rdma_cm_id *id)
+{
+	return id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+static int plan_step(struct rdma_cm_id *id, enum ibv_qp_state state,
+		     struct step *step)
+{
+	*step = (struct step){ .attr.qp_state = state, .mask = IBV_QP_STATE };
+
+	/* The kernel answers with the INIT mask for every state of a UD QP. */
+	if (id->qp_type == IBV_QPT_UD && state != IBV_QPS_INIT) {
+		if (state == IBV_QPS_RTS)
+			step->mask |= IBV_QP_SQ_PSN;
+		return 0;
+	}
+
+	if (rdma_init_qp_attr(id, &step->attr, &step->mask))
+		return errno == EINVAL ? ERR(ENOTCONN) : -1;
+
+	/* It does so for other QPs too, until there is a connection. */
+	if (state != IBV_QPS_INIT &&
+	    (is_iwarp(id) ? ucma_id_state(id)->phase != UCMA_REQUESTED :
+			    step->mask & IBV_QP_PKEY_INDEX))
+		return ERR(ENOTCONN);
+	return 0;
+}
+
+/* A request holds the depths that the peer wants, which may be too deep. */
+static int limit_depths(struct ibv_qp *qp, struct step *steps)
+{
+	struct ibv_qp_attr *rtr = &steps[IBV_QPS_RTR].attr;
+	struct ibv_qp_attr *rts = &steps[IBV_QPS_RTS].attr;
+	struct ibv_device_attr device;
+
+	if (!rtr->max_dest_rd_atomic && !rts->max_rd_atomic)
+		return 0;
+	if (rdma_seterrno(ibv_query_device(qp->context, &device)))
+		return -1;
+
+	rtr->max_dest_rd_atomic =
+		min_t(int, rtr->max_dest_rd_atomic, device.max_qp_rd_atom);
+	rts->max_rd_atomic =
+		min_t(int, rts->max_rd_atomic, device.max_qp_init_rd_atom);
+	return 0;
+}
+
+static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
+			enum ibv_qp_state last,
+			const struct ibv_qp_attr *override, int override_mask)
+{
+	enum ucma_phase phase = ucma_id_state(id)->phase;
+	struct step steps[IBV_QPS_RTS + 1] = {};
+	enum ibv_qp_state first, state;
+
+	if (qp->state > last)
+		return ERR(EINVAL);
+
+	/* The iWARP CM has taken the QP to RTS by itself. */
+	if (is_iwarp(id) && (phase == UCMA_ACCEPTED || phase == UCMA_CONNECTED))
+		return 0;
+
+	/* INIT is repeated, since the handshake decides the access flags. */
+	first = qp->state <= IBV_QPS_INIT ? IBV_QPS_INIT : qp->state + 1;
+	if (first > last)
+		return override_mask ? ERR(EALREADY) : 0;
+
+	/* Ask for everything first, so that an early call changes nothing. */
+	for (state = first; state <= last; state++)
+		if (plan_step(id, state, &steps[state]))
+			return -1;
+	if (phase == UCMA_REQUESTED && limit_depths(qp, steps))
+		return -1;
+
+	for (state = first; state <= last; state++) {
+		struct step *step = &steps[state];
+
+		override_step(step, override, override_mask);
+		if (rdma_seterrno(ibv_modify_qp(qp, &step->attr, step->mask)))
+			return -1;
+	}
+	return 0;
+}
+
+int rdma_move_qp(struct rdma_cm_id *id, struct ibv_qp *qp,
+		 enum ibv_qp_state state, const struct ibv_qp_attr *override,
+		 int override_mask)
+{
+	struct ibv_qp_attr attr = { .qp_state = state };
+
+	if (!id || !qp || (override_mask && !override) ||
+	    !can_override(override_mask) ||
+	    (id->verbs && id->verbs->device != qp->context->device))
+		return ERR(EINVAL);
+
+	switch (state) {
+	case IBV_QPS_RESET:
+	case IBV_QPS_ERR:
+		return rdma_seterrno(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+	case IBV_QPS_INIT:
+	case IBV_QPS_RTR:
+	case IBV_QPS_RTS:
+		if (ucma_id_state(id)->removed)
+			return ERR(ENODEV);
+		if (!id->verbs)
+			return ERR(ENOTCONN);
+		return move_forward(id, qp, state, override, override_mask);
+	default:
+		return ERR(EINVAL);
+	}
+}
