@@ -96,7 +96,7 @@ def check(base: Base) -> List[str]:
     have = {patch.file_name(): (path, patch)
             for path, patch in series.load(base)[0]}
     faults = [f"{name} is no longer in the series for {default_base()}"
-              for name in {**record, **have} if name not in wanted
+              for name in sorted({*record, *have}) if name not in wanted
               and (name in record or not is_own(base, have[name][0]))]
     for name, original in wanted.items():
         entry = record.get(name)
