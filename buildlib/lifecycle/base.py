@@ -13,6 +13,8 @@ from .util import ROOT, Error, cache_dir, locked, run, say
 
 BASES = ROOT / "buildlib/bases"
 SOURCE_VARIABLE = "RDMA_CORE_SOURCE"
+PIN_KEYS = ("sha256", "tree", "tag", "suites")
+DEBIAN_KEYS = ("debian", "debian-version", "debian-sha256")
 
 # Release tarballs add this folder to what the tag holds.
 GENERATED = "buildlib/pandoc-prebuilt"
@@ -65,9 +67,13 @@ class Base:
                         + ", ".join(all_bases()))
         self.pin: Dict[str, str] = {}
         for line in read_lines(self.folder / "source"):
-            key, _, value = line.partition("=")
-            self.pin[key.strip()] = value.strip()
-        for key in ("sha256", "tree", "tag", "suites"):
+            key, _, value = map(str.strip, line.partition("="))
+            if key not in (*PIN_KEYS, *DEBIAN_KEYS) or key in self.pin:
+                raise Error(f"{self.folder}/source: {line!r} sets nothing "
+                            "new; the keys are "
+                            + ", ".join((*PIN_KEYS, *DEBIAN_KEYS)))
+            self.pin[key] = value
+        for key in (*PIN_KEYS, *(DEBIAN_KEYS if "debian" in self.pin else ())):
             if not self.pin.get(key):
                 raise Error(f"{self.folder}/source needs a line '{key} = ...'")
 

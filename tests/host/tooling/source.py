@@ -85,6 +85,8 @@ class Source(Sandbox):
     def test_bad_pin(self):
         self.refuses("checkout --base 3.0", "no base '3.0'", "1.0, 2.0")
         self.edit(self.bases / "2.0/source", "tree =", "three =")
+        self.refuses("checkout", "'three = ", "the keys are")
+        self.edit(self.bases / "2.0/source", "three =", "# tree =")
         self.refuses("checkout", "needs a line 'tree = ...'")
 
 
