@@ -97,6 +97,16 @@ def adapt_to_debian_13(debian: Path) -> None:
                 path.rename(debian / f"{path.stem}t64{path.suffix}")
 
 
+def reconcile_t64(debian: Path) -> None:
+    """The series' lines for librdmacm1 go beside those of its t64 rename."""
+    control = debian / "control"
+    twice = r"(?m)^(Provides: .*)\n((?:.+\n)*?)Provides:(.*)\n"
+    control.write_text(re.sub(twice, r"\1,\3\n\2", control.read_text()))
+    for path in debian.glob("*t64.symbols"):
+        path.write_text(re.sub(r"(?m)^\| \S+", f"| {path.stem}",
+                               path.read_text()))
+
+
 def add_changelog_entry(git: Git, base: Base, release: str) -> None:
     author, date = git("log", "-1", "--format=%an <%ae>%n%aD").split("\n")
     path = git.path / "debian/changelog"
@@ -130,6 +140,7 @@ def source_folder(base: Base, release: str, work: Path) -> Path:
             git("checkout", "-q", "--detach", tip)
             if int(release) >= 13:
                 adapt_to_debian_13(git.path / "debian")
+        reconcile_t64(git.path / "debian")
         add_patches(git, start)
         add_changelog_entry(git, base, release)
         shutil.copytree(git.path / "debian", source / "debian", symlinks=True)
