@@ -4,7 +4,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "helpers.h"
+#include "standin.h"
 
 /*
  * A process of its own, since a removal may wait for this one. Being spawned,
@@ -20,6 +20,8 @@ static pid_t rdma_link(const char *verb, const struct t_device *device)
 
 	if (access("/sys/module/unplug", F_OK))
 		t_skip("it adds and removes devices, so runs in the guest only");
+	if (!t_is_software(device->driver))
+		return t_standin_link(verb, device);
 	if (strcmp(verb, "add"))
 		argv[4] = NULL;
 	T_OK(posix_spawn_file_actions_init(&actions));
@@ -39,7 +41,8 @@ struct t_device t_plug(const char *kind, int slot)
 		.waits = strstr(kind, "wait"),
 	};
 
-	T_OK(strncmp(kind, device.driver, 3));
+	if (!t_is_software(kind))
+		device.driver = kind;
 	snprintf(device.name, sizeof(device.name), "%s%d", kind, slot);
 	t_replug(&device);
 	return device;
@@ -48,7 +51,8 @@ struct t_device t_plug(const char *kind, int slot)
 void t_replug(struct t_device *device)
 {
 	t_await_unplug(device);
-	t_wait(rdma_link("add", device));
+	device->unplugger = rdma_link("add", device);
+	t_await_unplug(device);
 }
 
 void t_unplug(struct t_device *device)

@@ -97,7 +97,7 @@ struct t_device {
 
 /*
  * Adds a device: "rxe", "siw", "rxe-wait" or "siw-wait". slot is 0 or 1, for
- * two devices with different addresses.
+ * two devices with different addresses. standin.h has the other kinds.
  */
 struct t_device t_plug(const char *kind, int slot);
 /* Returns once the device is gone, or at once if its removal waits. */

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+/*
+ * Devices that pose as each vendor's, so that the hardware providers run on the
+ * real ib_uverbs. They make objects and mappings, and move no data.
+ */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#define UVERBS_MODULE_NAME standin
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_named_ioctl.h>
+#include <rdma/uverbs_std_types.h>
+
+/* rdma-core's vendor headers are newer than the guest's kernel. */
+#define UVERBS_ID_DRIVER_NS_WITH_UHW ((1U << UVERBS_ID_NS_SHIFT) + 2)
+#define STANDIN_DRIVER_MANA (RDMA_DRIVER_ERDMA + 1)
+#define STANDIN_DRIVER_IONIC (RDMA_DRIVER_ERDMA + 2)
+
+/* Providers index tables by queue number, and ocrdma's is this small. */
+#define STANDIN_MAX_QUEUES 2048
+#define STANDIN_MAX_ID 65536
+#define STANDIN_MAX_WR 4096
+#define STANDIN_MAX_SGE 6
+
+enum standin_kind {
+	STANDIN_CQ,
+	STANDIN_QP,
+	STANDIN_SRQ,
+	STANDIN_WQ,
+	STANDIN_CONTEXT,
+	STANDIN_PD,
+	STANDIN_MR,
+	STANDIN_MW,
+	STANDIN_AH,
+	STANDIN_XRCD,
+	STANDIN_OTHER,
+	STANDIN_KINDS,
+};
+
+enum standin_mapping {
+	/* Device registers: a disassociation takes them away. */
+	STANDIN_DOORBELL = 0,
+	/* Host memory: it stays mapped, and frozen, after a disassociation. */
+	STANDIN_MEMORY = 1 << 0,
+	/* The key is good for one mmap(). */
+	STANDIN_ONCE = 1 << 1,
+};
+
+struct standin_object {
+	enum standin_kind kind;
+	u32 id;
+	struct ib_ucontext *ucontext;
+	/* The ib_cq, ib_qp or ib_srq, once it can take events. */
+	void *queue;
+	struct list_head regions;
+	/* The first failure of standin_map(), for standin_reply() to return. */
+	int error;
+};
+
+struct standin_context {
+	struct ib_ucontext ib;
+	struct standin_object object;
+	u32 number;
+	/* For the personality. */
+	void *page;
+	u64 key;
+};
+
+struct standin_pd {
+	struct ib_pd ib;
+	struct standin_object object;
+};
+
+/* Each hook writes the vendor's part of the reply to a create; all optional. */
+struct standin_personality {
+	const char *name;
+	u32 driver_id;
+	u32 abi_version;
+	/* For providers that match by PCI id alone. */
+	u16 pci_vendor;
+	u16 pci_device;
+	u32 hw_version;
+	bool ethernet;
+	bool resizes_cq;
+	const struct ib_device_ops *ops;
+	const struct uapi_definition *methods;
+
+	int (*device)(struct ib_udata *udata);
+	int (*context)(struct standin_object *object, struct ib_udata *udata);
+	int (*pd)(struct standin_object *object, struct ib_udata *udata);
+	int (*cq)(struct standin_object *object, struct ib_udata *udata,
+		  u32 entries);
+	int (*qp)(struct standin_object *object, struct ib_udata *udata,
+		  struct ib_qp_cap *cap);
+	int (*srq)(struct standin_object *object, struct ib_udata *udata,
+		   struct ib_srq_attr *attr);
+	int (*ah)(struct standin_object *object, struct ib_udata *udata,
+		  struct rdma_ah_attr *attr);
+};
+
+struct standin_device {
+	struct ib_device ib;
+	const struct standin_personality *personality;
+	struct device *parent;
+	struct list_head entry;
+};
+
+static inline const struct standin_personality *
+standin_personality(struct ib_device *device)
+{
+	return container_of(device, struct standin_device, ib)->personality;
+}
+
+static inline struct standin_context *
+standin_context(struct standin_object *object)
+{
+	return container_of(object->ucontext, struct standin_context, ib);
+}
+
+/* object.c */
+
+int standin_add(struct standin_object *object, enum standin_kind kind,
+		struct ib_udata *udata);
+int standin_remove(struct standin_object *object);
+/* Ends a create: removes the object on error, else lets queue take events. */
+int standin_finish(struct standin_object *object, void *queue, int error);
+void standin_show(struct seq_file *file);
+void standin_raise(enum standin_kind kind, int event);
+
+/* Gives the object zeroed memory, and returns its key for mmap(). */
+u64 standin_map(struct standin_object *object, size_t size, unsigned int flags);
+/* The memory of the object's latest standin_map(), which must have worked. */
+void *standin_memory(struct standin_object *object);
+int standin_mmap(struct ib_ucontext *ucontext, struct vm_area_struct *vma);
+void standin_mmap_free(struct rdma_user_mmap_entry *entry);
+
+#define standin_reply(object, udata, resp)                                     \
+	((object)->error ?:                                                    \
+	 ib_copy_to_udata(udata, (void *)(resp),                               \
+			  min(sizeof(*(resp)), (udata)->outlen)))
+#define standin_request(udata, req)                                            \
+	ib_copy_from_udata(req, udata, min(sizeof(*(req)), (udata)->inlen))
+/* For the many replies that are only the object's number. */
+int standin_reply_id(struct standin_object *object, struct ib_udata *udata);
+int standin_cq_id(struct standin_object *object, struct ib_udata *udata,
+		  u32 entries);
+int standin_srq_id(struct standin_object *object, struct ib_udata *udata,
+		   struct ib_srq_attr *attr);
+
+/* Objects of a vendor's own methods. */
+struct standin_object *standin_new(struct uverbs_attr_bundle *attrs, u16 handle);
+int standin_delete(struct ib_uobject *uobject, enum rdma_remove_reason why,
+		   struct uverbs_attr_bundle *attrs);
+
+#define standin_out(attrs, id, type, value)                                    \
+	uverbs_copy_to(attrs, id, &(type){ value }, sizeof(type))
+#define STANDIN_NEW(id, object)                                                \
+	UVERBS_ATTR_IDR(id, object, UVERBS_ACCESS_NEW, UA_MANDATORY)
+#define STANDIN_DESTROY(method, id, object)                                    \
+	DECLARE_UVERBS_NAMED_METHOD_DESTROY(method,                            \
+		UVERBS_ATTR_IDR(id, object, UVERBS_ACCESS_DESTROY, UA_MANDATORY))
+#define STANDIN_IN(id)                                                         \
+	UVERBS_ATTR_PTR_IN(id, UVERBS_ATTR_MIN_SIZE(0), UA_OPTIONAL)
+#define STANDIN_OUT(id)                                                        \
+	UVERBS_ATTR_PTR_OUT(id, UVERBS_ATTR_MIN_SIZE(0), UA_OPTIONAL)
+#define STANDIN_OBJECT(object, ...)                                            \
+	DECLARE_UVERBS_NAMED_OBJECT(object,                                    \
+		UVERBS_TYPE_ALLOC_IDR(standin_delete), __VA_ARGS__)
+
+/* verbs.c */
+
+extern const struct ib_device_ops standin_ops, standin_resize_ops;
+struct ib_dm *standin_alloc_dm(struct uverbs_attr_bundle *attrs);
+
+/* mlx5_devx.c and mlx5_firmware.c */
+
+extern const struct uapi_definition standin_devx_methods[];
+int standin_mlx5_command(const void *in, void *out, size_t size, u32 id);
+
+/* One file for each vendor. Each list ends with an empty entry. */
+
+extern const struct standin_personality standin_bnxt_re[], standin_cxgb4[],
+	standin_efa[], standin_erdma[], standin_hns[], standin_ionic[],
+	standin_irdma[], standin_mana[], standin_mlx4[], standin_mlx5[],
+	standin_mthca[], standin_ocrdma[], standin_qedr[], standin_rdmavt[],
+	standin_vmw_pvrdma[];
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+/*
+ * Stand-ins for hardware; see Documentation/providers.md. t_plug() adds one when
+ * given a provider's name, such as "mlx5", "mlx5-ethernet" or "mlx5-wait".
+ */
+#ifndef T_STANDIN_H
+#define T_STANDIN_H
+
+#include "helpers.h"
+
+/* standin.c */
+
+/* "add" or "delete". Returns a process to wait for, or 0 when it is done. */
+pid_t t_standin_link(const char *verb, const struct t_device *device);
+/*
+ * The live kernel objects of all stand-ins: "context", "pd", "mr", "mw", "cq",
+ * "qp", "srq", "wq", "ah", "xrcd", "other" or "all". "opened" gives the number
+ * of the latest kernel context; they count up from 1.
+ */
+int t_standin_count(const char *kind);
+/* How many doorbell mappings of that kernel context this process has. */
+int t_standin_doorbells(int context);
+/* Raises an event on every "cq", "qp" or "srq". */
+#define T_COMPLETION_EVENT (-1)
+void t_standin_raise(const char *kind, int event);
+
+/* providers.c */
+
+bool t_is_software(const char *provider);
+/*
+ * Runs test in a child for each provider of the base, or for $T_PROVIDER, and
+ * fails at the end if any did. Set the library's variables first.
+ */
+void t_each_provider(void (*test)(const char *provider));
+/* A cell of the table in Documentation/providers.md, until the next call. */
+const char *t_documented(const char *provider, const char *column);
+/* The cell must start with "software" or "stand-in", whichever this is. */
+void t_check_documented(const char *provider, const char *column);
+
+#endif
