@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+/*
+ * What a provider does so that its PDs can be imported by other processes.
+ */
+#ifndef INFINIBAND_SHARING_H
+#define INFINIBAND_SHARING_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include <infiniband/driver.h>
+
+struct verbs_share_ops {
+	/*
+	 * The sizes of the provider's structs, which must start with struct
+	 * ibv_pd and struct verbs_mr. libibverbs then supplies the import and
+	 * unimport ops. Leave them 0 to keep the provider's own.
+	 */
+	size_t pd_size;
+	size_t mr_size;
+
+	/* Optional: finish an imported PD, which is zero but for its ibv_pd. */
+	void (*init_pd)(struct ibv_pd *pd);
+
+	/*
+	 * Optional: context->cmd_fd has become another process's kernel
+	 * context on the same device, so replace what belongs to the old one.
+	 * On failure return an errno and leave everything as it was.
+	 *
+	 * old_fd is -1 if the context was inherited through fork(). Its state
+	 * is then the parent's, to be forgotten but not freed.
+	 *
+	 * From here on, write() on cmd_fd fails with EACCES.
+	 */
+	int (*join)(struct ibv_context *context, int old_fd);
+
+	/*
+	 * Optional: destroy a driver object that a dead process noted. Returns
+	 * EINVAL if the handle is of no type that the provider knows.
+	 */
+	int (*reclaim)(struct ibv_context *context, uint32_t handle);
+};
+
+/* Call this from alloc_context, after verbs_set_ops(). */
+void verbs_enable_sharing(struct verbs_context *vctx,
+			  const struct verbs_share_ops *ops);
+
+/* Call this after creating a driver object, and before destroying it. */
+void verbs_share_note(struct ibv_context *context, uint32_t handle,
+		      bool exists);
+
+/*
+ * For join: replace a mapping of the old context by the same one of the new.
+ * Returns NULL, with the old one intact, on failure.
+ */
+void *verbs_share_remap(struct ibv_context *context, int old_fd, void *old,
+			size_t length, int prot, off_t offset);
+
+/* The doorbell of a software device, for a process that cannot write(). */
+static inline int verbs_share_doorbell(struct ibv_qp *qp)
+{
+	struct ibv_send_wr *bad_wr;
+
+	return ibv_cmd_post_send(qp, NULL, &bad_wr);
+}
+
+/*
+ * On 32-bit systems, 64-bit doorbell writes may be serialised by a lock that
+ * other processes do not see.
+ */
+#define VERBS_CAN_SHARE_DOORBELLS (sizeof(long) == 8)
+
+#endif
