@@ -113,7 +113,7 @@ def add_changelog_entry(git: Git, base: Base, release: str) -> None:
     path.write_text(
         f"rdma-core ({version(base, release)}) {SUITES[release]}; "
         "urgency=medium\n\n"
-        "  * Local package. Apply the lifecycle series; see debian/patches.\n\n"
+        "  * Local package, with the lifecycle series in debian/patches.\n\n"
         f" -- {author}  {date}\n\n{path.read_text()}")
 
 
