@@ -264,13 +264,15 @@ int t_post_send(struct t_objects *objects, int entries)
 {
 	struct ibv_send_wr *bad = NULL, wr = {
 		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED,
 		.sg_list = entry_list(objects),
 		.num_sge = entries,
 		.wr.ud.ah = objects->of[T_AH],
 	};
 	int ret = ibv_post_send(objects->of[T_QP], &wr, &bad);
 
-	T_CHECK(!ret || bad == &wr);
+	/* When only the doorbell of rxe or siw fails, the request is queued. */
+	T_CHECK(!ret || bad == &wr || (!bad && t_is_software(objects->provider)));
 	return ret;
 }
 
@@ -290,4 +292,14 @@ int t_post_srq_recv(struct t_objects *objects, int entries)
 
 	T_CHECK(!ret || bad == &wr);
 	return ret;
+}
+
+void t_await_event(struct ibv_context *context, enum ibv_event_type type)
+{
+	struct ibv_async_event event;
+
+	do {
+		T_OK(ibv_get_async_event(context, &event));
+		ibv_ack_async_event(&event);
+	} while (event.event_type != type);
 }

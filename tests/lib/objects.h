@@ -44,6 +44,9 @@ struct t_objects t_create_all(const char *provider, const char *name);
 /* Requires every destroy to work. The context stays open. */
 void t_destroy_all(struct t_objects *objects);
 
+/* Reads and acknowledges events, up to one of this type. */
+void t_await_event(struct ibv_context *context, enum ibv_event_type type);
+
 /* Each posts one request, with so many entries, and checks bad_wr. */
 int t_post_send(struct t_objects *objects, int entries);
 int t_post_recv(struct t_objects *objects, int entries);

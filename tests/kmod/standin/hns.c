@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-/* A HIP09. */
+/* A HIP09, without direct WQEs: the provider can write those on Arm only. */
 #include "standin.h"
 #include "kernel-headers/rdma/hns-abi.h"
 
@@ -31,9 +31,7 @@ static int qp(struct standin_object *object, struct ib_udata *udata,
 {
 	struct hns_roce_ib_create_qp_resp resp = {
 		.cap_flags = HNS_ROCE_QP_CAP_RQ_RECORD_DB |
-			     HNS_ROCE_QP_CAP_SQ_RECORD_DB |
-			     HNS_ROCE_QP_CAP_DIRECT_WQE,
-		.dwqe_mmap_key = standin_map(object, SZ_64K, STANDIN_DOORBELL),
+			     HNS_ROCE_QP_CAP_SQ_RECORD_DB,
 	};
 
 	return standin_reply(object, udata, &resp);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * mlx5's firmware: every command succeeds. It claims what software steering,
- * reserved QP numbers and scheduling need.
+ * reserved QP numbers, signatures and scheduling need.
  */
 #include "standin.h"
 #include "providers/mlx5/mlx5_ifc.h"
@@ -28,6 +28,8 @@ static void query_capabilities(u16 group, void *out)
 	case MLX5_SET_HCA_CAP_OP_MOD_GENERAL_DEVICE:
 		CAP(out, cmd_hca_cap.fl_rc_qp_when_roce_disabled, 1);
 		CAP(out, cmd_hca_cap.qos, 1);
+		CAP(out, cmd_hca_cap.sho, 1);
+		CAP(out, cmd_hca_cap.sigerr_domain_and_sig_type, 1);
 		CAP(out, cmd_hca_cap.general_obj_types,
 		    BIT_ULL(MLX5_OBJ_TYPE_RESERVED_QPN));
 		break;
