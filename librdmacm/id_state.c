@@ -37,6 +37,9 @@ void ucma_track_event(const struct rdma_cm_event *event)
 {
 	struct ucma_id_state *state = ucma_id_state(event->id);
 
+	if (is_among(event, answers[state->interrupted]))
+		state->interrupted = UCMA_OP_NONE;
+
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL)
 		state->removed = true;
 	else if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
