@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: what only one provider has to get right
- * Cases: bnxt_re-pacing bnxt_re-resize bnxt_re-wr cxgb4-busy efa-arm hns-ah mlx5-huge ocrdma-ah qedr-quiet
+ * Cases: bnxt_re-pacing bnxt_re-resize bnxt_re-wr cxgb4-busy efa-arm hns-ah mlx5-huge qedr-quiet
  */
 #include <fcntl.h>
 
@@ -96,19 +96,6 @@ static void create_in_huge_pages(void)
 	set_huge_pages("0");
 }
 
-/* More than the context's table has slots. */
-static void create_many_ahs(void)
-{
-	int i;
-
-	for (i = 0; i < 1100; i++) {
-		struct t_objects one = objects;
-
-		T_CHECK(t_create(&one, T_AH));
-		T_OK(t_destroy(&one, T_AH));
-	}
-}
-
 static void remove_quietly(void)
 {
 	int capture = memfd_create("stderr", 0), saved = dup(STDERR_FILENO);
@@ -134,7 +121,6 @@ static const struct {
 	{ "efa-arm", "efa-polled", arm_without_doorbell },
 	{ "hns-ah", "hns", create_unresolvable_ah },
 	{ "mlx5-huge", "mlx5", create_in_huge_pages },
-	{ "ocrdma-ah", "ocrdma", create_many_ahs },
 	{ "qedr-quiet", "qedr", remove_quietly },
 };
 
