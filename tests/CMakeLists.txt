@@ -12,6 +12,7 @@ add_compile_definitions(_GNU_SOURCE "T_UNPATCHED=$<BOOL:${UNPATCHED}>")
 string(REGEX MATCH "^[0-9]+" BASE_MAJOR "${BASE}")
 add_compile_definitions("T_BASE=${BASE_MAJOR}")
 include_directories(lib "${PROJECT_BINARY_DIR}/upstream/include")
+include(examples.cmake)
 
 # The C files under a folder, less those that this build cannot compile.
 function(find_sources OUT DIR)

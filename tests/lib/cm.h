@@ -74,6 +74,21 @@ void t_block(struct t_call *call, int (*function)(struct rdma_cm_id *id),
 /* Requires the call to end in time, and returns its result and errno. */
 int t_finish(struct t_call *call, double seconds);
 
+/* cm_parts.c */
+
+struct t_part {
+	const char *name;
+	void (*function)(void);
+};
+
+#define T_PART(function) { #function, function }
+
+/*
+ * Runs each part, up to an empty one, in a process of its own with the device
+ * plugged in. Returns the test's exit status.
+ */
+int t_run_parts(const struct t_part *parts, struct t_device *device);
+
 /* cm_removal.c */
 
 /* Like t_plug(), on the two ends of a link, so that they reach each other. */

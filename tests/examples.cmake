@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+#
+# Makes the C under EXAMPLE in a man page available to tests, as
+# "examples/NAME.h".
+
+function(extract_example PAGE)
+  get_filename_component(NAME "${PAGE}" NAME_WE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PAGE}")
+  file(READ "${PAGE}" TEXT)
+  if (NOT TEXT MATCHES "# EXAMPLE[^`]*```c\n([^`]*)```")
+    message(FATAL_ERROR "${PAGE} has no C under EXAMPLE")
+  endif()
+  file(GENERATE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/examples/${NAME}.h"
+    CONTENT "${CMAKE_MATCH_1}")
+endfunction()
+
+if (NOT UNPATCHED)
+  foreach(PAGE rdma_device_removal.7 rdma_init_qp_attr.3 rdma_move_qp.3)
+    extract_example("${SERIES_TREE}/librdmacm/man/${PAGE}.md")
+  endforeach()
+  include_directories("${CMAKE_CURRENT_BINARY_DIR}")
+endif()

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/* Small tests that share one start of a program, which is slow in the guest. */
+#include <sys/wait.h>
+
+#include "cm.h"
+
+#define PART_SECONDS 30
+
+static void run_part(void *arg)
+{
+	const struct t_part *part = arg;
+
+	alarm(PART_SECONDS);
+	part->function();
+}
+
+int t_run_parts(const struct t_part *part, struct t_device *device)
+{
+	int status, failed = 0;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s", device->name);
+	for (; part->name; part++) {
+		if (access(path, F_OK))
+			t_replug(device);
+		T_CHECK(waitpid(t_spawn(run_part, (void *)part), &status, 0) > 0);
+		printf("%s: %s\n", part->name, status ? "FAILED" : "ok");
+		failed |= !!status;
+	}
+	return failed;
+}
