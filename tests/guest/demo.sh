@@ -1,0 +1,30 @@
+#!/bin/sh
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Description: rdma_prefork's demo, which './build.sh demo' shows
+# Cases: rxe siw-eio rxe-wait
+# Needs: series
+set -eu
+
+# demo KIND: a driver, with -eio for an old kernel's answers after the removal,
+# or with -wait for a removal that waits for its users
+demo() {
+	driver=${1%-*}
+	name=${1%-eio}-demo
+	add="rdma link add $name type $driver netdev net0"
+	preload=
+	[ "$1" = "${1%-eio}" ] || preload=$T_BUILD/tests/libinject-eio.so
+
+	printf '\n=== %s\n' "$1"
+	$add
+	LD_PRELOAD=$preload ASAN_OPTIONS=verify_asan_link_order=0 rdma_prefork -w 3 -s 6 \
+		-d "$name" -R "rdma link delete $name" -A "$add" demo 192.0.2.1
+	rdma link delete "$name"
+}
+
+for device in /sys/class/infiniband/*; do
+	[ ! -e "$device" ] || rdma link delete "${device##*/}"
+done
+[ $# -gt 0 ] || set -- rxe siw-eio
+for kind; do
+	demo "$kind"
+done
