@@ -1,0 +1,26 @@
+#!/bin/bash
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Description: after a plain cmake build and install, a program outside the
+#   checkout links through pkg-config and runs; the demo's source is that program
+# Needs: series
+# Timeout: 900
+set -euo pipefail
+
+prefix=$PWD/prefix
+cmake -S "$T_TOP" -B build -DBASE="$BASE" -DCMAKE_INSTALL_PREFIX="$prefix" \
+	-DCMAKE_INSTALL_LIBDIR=lib -DNO_PYVERBS=1 -DNO_MAN_PAGES=1 \
+	-DCMAKE_BUILD_TYPE=None >log
+cmake --build build -j2 >>log
+cmake --install build >>log
+(cd build && ctest -N | grep 'Total Tests: 2')
+rm -r build
+
+mkdir copy
+cp "$T_TOP"/librdmacm/examples/prefork* copy/
+read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs librdmacm libibverbs)
+cc -Wall -Werror copy/*.c -o prefork "${flags[@]}" -Wl,-rpath,"$prefix/lib"
+
+unset LD_LIBRARY_PATH RDMAV_DRIVERS
+ldd prefork | grep "$prefix/lib/libibverbs.so.1"
+"$T_TOP/buildlib/guest" --build "$T_BUILD" env -u LD_LIBRARY_PATH -u RDMAV_DRIVERS \
+	"$PWD/prefork" -w 2 -s 2 -d rxe0 demo 192.0.2.1
