@@ -20,7 +20,7 @@ static void open_device(void)
 	t_me.pd = NULL;
 }
 
-long t_create(long unused)
+long t_export(long unused)
 {
 	open_device();
 	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));

@@ -24,7 +24,7 @@ struct t_holder {
 extern struct t_holder t_me;
 
 /* Opens the device and allocates the PD to share; t_me.fd is a dup(). */
-long t_create(long unused);
+long t_export(long unused);
 /* Opens the device, and imports the PD. Returns 0 or errno. */
 long t_import(long unused);
 long t_dealloc(long unused);

@@ -127,7 +127,7 @@ int main(int argc, char *argv[])
 
 	device = t_plug(argv[1], 0);
 	strcpy(t_me.device, device.name);
-	t_create(0);
+	t_export(0);
 	of_librdmacm();
 
 	before = t_usage();

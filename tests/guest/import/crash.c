@@ -94,7 +94,7 @@ int main(int argc, char *argv[])
 
 	on_rxe = !strcmp(argv[1], "rxe");
 	strcpy(t_me.device, t_plug(argv[1], 0).name);
-	t_create(0);
+	t_export(0);
 	t_make_objects(0);
 	living = start_worker();
 

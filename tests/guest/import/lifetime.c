@@ -19,7 +19,7 @@ static void any_order(int turn)
 	struct t_agent agents[2];
 	int i;
 
-	t_create(0);
+	t_export(0);
 	for (i = 0; i < 2; i++) {
 		agents[i] = t_agent_start();
 		T_OK(t_call(&agents[i], t_import, 0));
@@ -49,7 +49,7 @@ static void creator_dies(bool with_objects)
 {
 	struct t_agent creator = t_agent_start(), child;
 
-	t_call(&creator, t_create, 0);
+	t_call(&creator, t_export, 0);
 	t_me.fd = t_agent_fd(&creator, t_call(&creator, get_fd, 0));
 	t_me.handle = t_call(&creator, get_handle, 0);
 	if (with_objects)
@@ -72,7 +72,7 @@ static void importer_dies(void)
 {
 	struct t_agent agent, child;
 
-	t_create(0);
+	t_export(0);
 	agent = t_agent_start();
 	T_OK(t_call(&agent, t_import, 0));
 	child = t_agent_fork(&agent);
@@ -86,7 +86,7 @@ static void child_deallocates_its_copy(void)
 {
 	struct t_agent child;
 
-	t_create(0);
+	t_export(0);
 	child = t_agent_start();
 	T_OK(t_call(&child, t_dealloc, 0));
 	t_agent_stop(&child);
@@ -101,7 +101,7 @@ static void in_the_creating_process(void)
 	struct ibv_pd *pds[4];
 	int i;
 
-	t_create(0);
+	t_export(0);
 	for (i = 0; i < T_COUNT(pds); i++) {
 		struct ibv_context *context = i % 2 ? other : t_me.context;
 
@@ -121,7 +121,7 @@ static void own_objects_are_in_the_way(void)
 {
 	struct t_agent agent;
 
-	t_create(0);
+	t_export(0);
 	agent = t_agent_start();
 	T_OK(t_call(&agent, t_import, 0));
 	t_call(&agent, t_make_objects, 0);
@@ -142,7 +142,7 @@ static void two_arguments_keep_their_meaning(void)
 	struct ibv_context *context;
 	struct ibv_pd *borrowed, *held;
 
-	t_create(0);
+	t_export(0);
 	context = T_CHECK(ibv_import_device(dup(t_me.fd)));
 	borrowed = T_CHECK(ibv_import_pd(context, t_me.handle));
 	held = T_CHECK(ibv_import_pd(context, t_me.fd, t_me.handle));
@@ -169,7 +169,7 @@ static void last_dealloc_fails(void)
 {
 	struct ibv_pd *pd;
 
-	t_create(0);
+	t_export(0);
 	pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
 	T_OK(t_dealloc(0));
 	t_fail_command(0, ENOMEM);

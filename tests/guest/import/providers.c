@@ -180,7 +180,7 @@ static void test(const char *name)
 
 	provider = name;
 	strcpy(t_me.device, device.name);
-	t_create(0);
+	t_export(0);
 	creators_context = t_standin_count("opened");
 	if (ibv_is_pd_import_supported(t_me.context))
 		shared();

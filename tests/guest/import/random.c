@@ -168,7 +168,7 @@ int main(int argc, char *argv[])
 
 	t_seed();
 	strcpy(t_me.device, t_plug(argv[1], 0).name);
-	t_create(0);
+	t_export(0);
 	creator_holds = true;
 	for (i = 0; i < steps; i++)
 		step(&processes[random() % PROCESSES]);

@@ -79,7 +79,7 @@ int main(int argc, char *argv[])
 	int fd;
 
 	strcpy(t_me.device, device.name);
-	t_create(0);
+	t_export(0);
 	t_make_objects(0);
 	context = t_open(device.name);
 

@@ -58,7 +58,7 @@ int main(int argc, char *argv[])
 		agents[i] = t_agent_start();
 	before = t_usage();
 
-	t_create(0);
+	t_export(0);
 	T_EQUAL(t_me.handle, 0);
 	t_make_objects(0);
 	for (i = 0; i < T_COUNT(agents); i++) {

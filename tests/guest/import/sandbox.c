@@ -82,7 +82,7 @@ static void share_between(long (*step)(long), long arg)
 		if (step)
 			T_OK(t_call(&agents[i], step, arg));
 		t_call(&agents[i], become, 1000 + i);
-		T_OK(t_call(&agents[i], i ? t_import : t_create, 0));
+		T_OK(t_call(&agents[i], i ? t_import : t_export, 0));
 		if (!i)
 			t_me.fd = t_agent_fd(agents, t_call(agents, get_fd, 0));
 		else
@@ -106,7 +106,7 @@ static void cannot_share(void)
 	struct t_agent agent;
 	int fd;
 
-	t_create(0);
+	t_export(0);
 	agent = t_agent_start();
 	T_OK(t_call(&agent, use_own_node, 0));
 	T_OK(t_call(&agent, hide, (long)"/proc"));

@@ -67,7 +67,7 @@ int main(int argc, char *argv[])
 
 	t_seed();
 	strcpy(t_me.device, t_plug("rxe", 0).name);
-	t_create(0);
+	t_export(0);
 	survivor = t_agent_start();
 	t_call(&survivor, begin, 0);
 	for (i = 0; i < KILLS; i++) {

@@ -133,7 +133,7 @@ int main(int argc, char *argv[])
 	stranger = t_agent_start();
 	job.device = t_plug(argv[1], 0);
 	strcpy(t_me.device, job.device.name);
-	t_create(0);
+	t_export(0);
 	T_CHECK(ibv_is_pd_import_supported(t_me.context));
 	job.buffer = mmap(NULL, 2 * HALF, PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);

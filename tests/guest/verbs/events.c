@@ -25,6 +25,7 @@ static atomic_int pause_fd = -1, fatals;
 static sem_t paused, resume;
 
 /* Holds a reader between the kernel's answer and the library's use of it. */
+__attribute__((no_sanitize_address)) /* it is cancelled */
 ssize_t read(int fd, void *buffer, size_t size)
 {
 	ssize_t ret;
