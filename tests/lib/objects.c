@@ -195,7 +195,7 @@ int t_destroy(struct t_objects *objects, enum t_kind kind)
 	return ret;
 }
 
-static void make_ready(struct t_objects *objects)
+void t_make_ready(struct t_objects *objects)
 {
 	struct ibv_qp *qp = objects->of[T_QP];
 	bool datagram = qp->qp_type == IBV_QPT_UD;
@@ -234,7 +234,7 @@ struct t_objects t_create_all(const char *provider, const char *name)
 		if (!t_create(&objects, kind) &&
 		    (kind <= T_QP || errno != EOPNOTSUPP))
 			T_FAIL("no %s: %s", t_kind_names[kind], strerror(errno));
-	make_ready(&objects);
+	t_make_ready(&objects);
 	return objects;
 }
 

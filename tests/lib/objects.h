@@ -39,6 +39,8 @@ struct t_objects {
 bool t_create(struct t_objects *objects, enum t_kind kind);
 /* Returns what the verb does, and forgets the object if that is 0. */
 int t_destroy(struct t_objects *objects, enum t_kind kind);
+/* Brings the QP to RTS. */
+void t_make_ready(struct t_objects *objects);
 /* Opens the device, makes all that it offers, and brings the QP to RTS. */
 struct t_objects t_create_all(const char *provider, const char *name);
 /* Requires every destroy to work. The context stays open. */

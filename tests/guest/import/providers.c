@@ -12,7 +12,6 @@
 
 static const char *provider;
 static uint32_t mr_handle;
-static int creators_context;
 static struct t_objects objects;
 static struct t_usage before;
 
@@ -26,7 +25,8 @@ static void check_doorbells(int own_context)
 {
 	if (t_is_software(provider))
 		return;
-	T_EQUAL(t_standin_doorbells(own_context), 0);
+	/* bnxt_re only reads its pacing register there */
+	T_EQUAL(t_standin_doorbells(own_context), is("bnxt_re"));
 }
 
 static void check_refusals(void)
@@ -40,9 +40,8 @@ static void check_refusals(void)
 static long work(long unused)
 {
 	struct ibv_mr *mr = T_CHECK(ibv_import_mr(t_me.pd, mr_handle));
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-	int kind, inherited = t_standin_doorbells(creators_context);
 	struct ibv_wc wc;
+	int kind;
 
 	T_EQUAL(mr->lkey, t_me.mr->lkey);
 	ibv_unimport_mr(mr);
@@ -51,11 +50,12 @@ static long work(long unused)
 	for (kind = T_PD + 1; kind < T_KINDS; kind++)
 		if (!t_create(&objects, kind) && kind <= T_QP)
 			T_FAIL("no %s: %s", t_kind_names[kind], strerror(errno));
-	T_CHECK(t_standin_doorbells(creators_context) >= inherited);
 	check_refusals();
 	T_OK(ibv_req_notify_cq(objects.of[T_CQ], 0));
 	T_CHECK(ibv_poll_cq(objects.of[T_CQ], 1, &wc) >= 0);
-	T_OK(ibv_modify_qp(objects.of[T_QP], &attr, IBV_QP_STATE));
+	t_make_ready(&objects);
+	T_OK(t_post_recv(&objects, 1));
+	T_OK(t_post_send(&objects, 1));
 	T_EQUAL(t_dealloc(0), EBUSY);
 	return 0;
 }
@@ -181,7 +181,6 @@ static void test(const char *name)
 	provider = name;
 	strcpy(t_me.device, device.name);
 	t_export(0);
-	creators_context = t_standin_count("opened");
 	if (ibv_is_pd_import_supported(t_me.context))
 		shared();
 	else

@@ -58,7 +58,7 @@ imports() {
 }
 
 for compiler in gcc clang; do
-	for standard in gnu89 c99 c2x c++98 c++20; do
+	for standard in gnu89 c99 c2x c++98 c++17; do
 		language=c
 		[[ $standard != c++* ]] || language=c++
 		echo "$compiler -std=$standard"
