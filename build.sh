@@ -9,6 +9,7 @@ usage: [BASE=RELEASE] ./build.sh [--unpatched | --asan] [COMMAND]
   build [TARGET...]  build in place, in build/ (the default)
   demo               show the four features on a real kernel, under QEMU
   test [NAME...]     run all checks and tests, or those named (see test --list)
+  bench [PART...]    measure it beside the unpatched release, in the guest
   guest COMMAND...   run a command against the build in the QEMU guest
   deb [12|13]        build Debian packages, in build/packages/
   rpm                build a source RPM there, and rebuild it as a check
@@ -122,6 +123,12 @@ test)
 		test_other_bases || status=1
 	fi
 	exit $status
+	;;
+bench)
+	"$top/buildlib/install-packages" build guest
+	build "" test-programs
+	build unpatched test-programs
+	exec "$top/buildlib/guest" --build "$(folder)" --timeout 3600 "$top/tests/bench/run" "$@"
 	;;
 deb | rpm)
 	"$top/buildlib/install-packages" build "$command"

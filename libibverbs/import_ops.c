@@ -134,14 +134,15 @@ void verbs_disable_sharing(struct ibv_context *context)
 	free(sharing);
 }
 
-void *verbs_share_remap(struct ibv_context *context, int old_fd, void *old,
-			size_t length, int prot, off_t offset)
+int verbs_share_remap(struct ibv_context *context, int old_fd, void **mapping,
+		      size_t length, int prot, off_t offset)
 {
 	void *new = mmap(NULL, length, prot, MAP_SHARED, context->cmd_fd, offset);
 
 	if (new == MAP_FAILED)
-		return NULL;
-	if (old && old_fd >= 0)
-		munmap(old, length);
-	return new;
+		return errno;
+	if (*mapping && old_fd >= 0)
+		munmap(*mapping, length);
+	*mapping = new;
+	return 0;
 }

@@ -79,6 +79,8 @@ static int choose_target(struct import *import, struct ibv_context *context)
 	if (!import->opened)
 		return errno ?: ENOMEM;
 	import->target = import->opened;
+	verbs_context_own(import->target, NULL);
+	get_objects(import->target)->outer = import->outer;
 	return get_sharing(import->target) ? 0 : ENOMEM;
 }
 
@@ -104,6 +106,20 @@ static int join(struct import *import, struct verbs_share *share)
 	return 0;
 }
 
+/* Before the join, so that a failure here changes nothing. */
+static int make_pd(struct import *import)
+{
+	struct ibv_context *target = import->target;
+	int cmd_fd = target->cmd_fd;
+
+	if (import->foreign)
+		target->cmd_fd = import->fd;
+	import->pd = get_ops(target)->import_pd(target, import->handle);
+	if (import->foreign)
+		target->cmd_fd = cmd_fd;
+	return import->pd ? 0 : errno;
+}
+
 /* The caller has SHARE_MUTEX and a hold on the PD. */
 static int import_held(struct import *import, struct verbs_share *share)
 {
@@ -111,10 +127,10 @@ static int import_held(struct import *import, struct verbs_share *share)
 	bool joining = import->foreign ||
 		       get_sharing(target)->generation != verbs_share_generation;
 	int async_fds = verbs_ledger_check(share);
-	int ret = 0;
+	int ret = make_pd(import);
 
 	/* A creator's objects are in no ledger: they are meant to outlive it */
-	if (!share->slot && (joining || get_priv(target)->imported)) {
+	if (!ret && !share->slot && (joining || get_priv(target)->imported)) {
 		ret = verbs_ledger_enrol(share);
 		async_fds += !ret;
 	}
@@ -126,16 +142,10 @@ static int import_held(struct import *import, struct verbs_share *share)
 	if (ret)
 		return ret;
 
-	if (import->opened) {
-		verbs_context_own(target, NULL);
-		get_objects(target)->outer = import->outer;
+	verbs_share_adopt_import(import->pd);
+	if (import->opened)
 		list_add(&get_sharing(import->outer)->companions,
 			 &get_sharing(target)->companion_entry);
-	}
-	import->pd = get_ops(target)->import_pd(target, import->handle);
-	if (!import->pd)
-		return errno;
-	verbs_share_adopt_import(import->pd);
 	return 0;
 }
 
@@ -180,6 +190,8 @@ struct ibv_pd *ibv_import_pd_fd(struct ibv_context *context, int fd,
 		pthread_mutex_unlock(&verbs_share_lock);
 	}
 	if (ret) {
+		if (import.pd)
+			ibv_unimport_pd(import.pd);
 		if (import.opened)
 			ibv_close_device(import.opened);
 		errno = ret;

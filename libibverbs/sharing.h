@@ -50,11 +50,11 @@ void verbs_share_note(struct ibv_context *context, uint32_t handle,
 		      bool exists);
 
 /*
- * For join: replace a mapping of the old context by the same one of the new.
- * Returns NULL, with the old one intact, on failure.
+ * For join: replace *mapping, which may be NULL, by the same one of the new
+ * context. Returns 0, or an errno with the old one intact.
  */
-void *verbs_share_remap(struct ibv_context *context, int old_fd, void *old,
-			size_t length, int prot, off_t offset);
+int verbs_share_remap(struct ibv_context *context, int old_fd, void **mapping,
+		      size_t length, int prot, off_t offset);
 
 /* The doorbell of a software device, for a process that cannot write(). */
 static inline int verbs_share_doorbell(struct ibv_qp *qp)

@@ -17,8 +17,9 @@ static void *memory;
 
 static struct ibv_mr *own_mr(struct ibv_context *context)
 {
-	return T_CHECK(ibv_reg_mr(T_CHECK(ibv_alloc_pd(context)), memory, SIZE,
-				  IBV_ACCESS_LOCAL_WRITE));
+	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(context));
+
+	return T_CHECK(ibv_reg_mr(pd, memory, SIZE, IBV_ACCESS_LOCAL_WRITE));
 }
 
 static long obtain(long unused)
@@ -29,10 +30,10 @@ static long obtain(long unused)
 #if T_UNPATCHED
 	own_mr(context);
 #else
-	T_CHECK(ibv_import_mr(T_CHECK(ibv_import_pd(context,
-						    masters->context->cmd_fd,
-						    masters->pd->handle)),
-			      masters->handle));
+	struct ibv_pd *pd = T_CHECK(ibv_import_pd(context, masters->context->cmd_fd,
+						  masters->pd->handle));
+
+	T_CHECK(ibv_import_mr(pd, masters->handle));
 #endif
 	printf("%.9f\n", t_now() - start);
 	return t_pinned_kib();

@@ -55,7 +55,8 @@ static long work(long unused)
 	T_CHECK(ibv_poll_cq(objects.of[T_CQ], 1, &wc) >= 0);
 	t_make_ready(&objects);
 	T_OK(t_post_recv(&objects, 1));
-	T_OK(t_post_send(&objects, 1));
+	/* An iWARP QP cannot be connected to itself, as the kernel says */
+	T_EQUAL(t_post_send(&objects, 1), is("siw") ? ENOTCONN : 0);
 	T_EQUAL(t_dealloc(0), EBUSY);
 	return 0;
 }

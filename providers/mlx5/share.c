@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Moving a context onto another process's kernel context.
+ */
+#include <config.h>
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include <ccan/array_size.h>
+#include <infiniband/cmd_ioctl.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
+#include "mlx5.h"
+
+/* All else that the kernel tells a context is the same for the whole device. */
+static int check_compatible(struct mlx5_context *ctx)
+{
+	DECLARE_COMMAND_BUFFER_LINK(driver, UVERBS_OBJECT_DEVICE,
+				    UVERBS_METHOD_QUERY_CONTEXT, 1, NULL);
+	struct mlx5_ib_alloc_ucontext_resp resp = {};
+	int ret;
+
+	fill_attr_out_ptr(driver, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, &resp);
+	ret = ibv_cmd_query_context(&ctx->ibv_ctx.context, driver);
+	if (ret)
+		return ret;
+
+	/* Static UARs would have two processes on one BlueFlame register */
+	if (resp.tot_bfregs || resp.cqe_version != ctx->cqe_version)
+		return EOPNOTSUPP;
+	return 0;
+}
+
+/* A clock is the device's, so the old mapping will do if this fails. */
+static void remap_clocks(struct mlx5_context *ctx, int old_fd)
+{
+	struct ibv_context *context = &ctx->ibv_ctx.context;
+	size_t size = to_mdev(context->device)->page_size;
+	size_t within = ctx->core_clock.offset & (size - 1);
+	off_t clock = 0, info = 0;
+	void *page;
+
+	set_command(MLX5_IB_MMAP_CORE_CLOCK, &clock);
+	set_command(MLX5_IB_MMAP_CLOCK_INFO, &info);
+	set_index(MLX5_IB_CLOCK_INFO_V1, &info);
+
+	if (ctx->hca_core_clock) {
+		page = ctx->hca_core_clock - within;
+		verbs_share_remap(context, old_fd, &page, size, PROT_READ,
+				  clock * size);
+		ctx->hca_core_clock = page + within;
+	}
+	if (ctx->clock_info_page) {
+		page = (void *)ctx->clock_info_page;
+		verbs_share_remap(context, old_fd, &page, size, PROT_READ,
+				  info * size);
+		ctx->clock_info_page = page;
+	}
+}
+
+static int mlx5_join(struct ibv_context *context, int old_fd)
+{
+	struct mlx5_context *ctx = to_mctx(context);
+	struct mlx5_bf *old_uar = ctx->nc_uar, *new_uar;
+	int new_fd = context->cmd_fd;
+	int ret = check_compatible(ctx);
+
+	if (ret)
+		return ret;
+	mlx5_set_singleton_nc_uar(context);
+	new_uar = ctx->nc_uar;
+	ctx->nc_uar = old_uar;
+	if (!new_uar)
+		return errno;
+
+	if (old_fd >= 0) {
+		context->cmd_fd = old_fd;
+		clean_dyn_uars(context);
+		context->cmd_fd = new_fd;
+		/* An old UAR may have had the new one's handle */
+		verbs_share_note(context, new_uar->uar_handle, true);
+	}
+	list_head_init(&ctx->dyn_uar_bf_list);
+	list_head_init(&ctx->dyn_uar_db_list);
+	list_head_init(&ctx->dyn_uar_qp_shared_list);
+	list_head_init(&ctx->dyn_uar_qp_dedicated_list);
+	ctx->qp_alloc_shared_uuars = 0;
+	ctx->qp_alloc_dedicated_uuars = 0;
+	ctx->nc_uar = new_uar;
+	ctx->cq_uar_reg = new_uar->uar;
+
+	remap_clocks(ctx, old_fd);
+	return 0;
+}
+
+static int mlx5_reclaim(struct ibv_context *context, uint32_t handle)
+{
+	static const struct {
+		uint16_t object, method, handle;
+	} types[] = {
+		{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY,
+		  MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE },
+		{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY,
+		  MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE },
+		{ MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_DEREG,
+		  MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE },
+	};
+	unsigned int i;
+	int ret;
+
+	for (i = 0; i < ARRAY_SIZE(types); i++) {
+		DECLARE_COMMAND_BUFFER(cmd, types[i].object, types[i].method, 1);
+
+		fill_attr_in_obj(cmd, types[i].handle, handle);
+		ret = execute_ioctl(context, cmd);
+		if (ret != EINVAL && ret != EPROTONOSUPPORT)
+			return ret;
+	}
+	return EINVAL;
+}
+
+static const struct verbs_share_ops mlx5_share_ops = {
+	.join = mlx5_join,
+	.reclaim = mlx5_reclaim,
+};
+
+void mlx5_enable_sharing(struct mlx5_context *ctx)
+{
+	if (!(ctx->flags & MLX5_CTX_FLAGS_NO_KERN_DYN_UAR))
+		verbs_enable_sharing(&ctx->ibv_ctx, &mlx5_share_ops);
+}
