@@ -74,6 +74,12 @@ void t_block(struct t_call *call, int (*function)(struct rdma_cm_id *id),
 /* Requires the call to end in time, and returns its result and errno. */
 int t_finish(struct t_call *call, double seconds);
 
+/* cm_netlink.c */
+
+void t_add_link(const struct t_device *device);
+/* Returns once the removal has ended, even if it waits for other threads. */
+void t_delete_link(const struct t_device *device);
+
 /* cm_parts.c */
 
 struct t_part {

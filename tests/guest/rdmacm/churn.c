@@ -271,15 +271,14 @@ static void churn(int removals)
 		slot = random() % 2;
 		await_data(slot);
 		usleep(random() % 50000);
-		t_unplug(&devices[slot]);
-		t_replug(&devices[slot]);
-		if (removals % 100 == 99)
+		t_delete_link(&devices[slot]);
+		t_add_link(&devices[slot]);
+		if (removals % 100 == 0)
 			printf("%d removals to go\n", removals);
 	}
 	for (slot = 0; slot < 2; slot++) {
 		await_data(slot);
-		t_unplug(&devices[slot]);
-		t_await_unplug(&devices[slot]);
+		t_delete_link(&devices[slot]);
 	}
 	stop = true;
 	for (i = 0; i < T_COUNT(workers); i++)
@@ -289,7 +288,7 @@ static void churn(int removals)
 
 int main(int argc, char *argv[])
 {
-	int removals = atoi(getenv("T_REMOVALS") ?: "6");
+	int removals = atoi(getenv("T_REMOVALS") ?: "10");
 	bool waiting = !strcmp(argv[1], "waiting");
 	struct t_usage before = t_usage();
 	long heap;
@@ -302,8 +301,8 @@ int main(int argc, char *argv[])
 	churn(2);
 	heap = heap_size();
 
-	t_replug(&devices[0]);
-	t_replug(&devices[1]);
+	t_add_link(&devices[0]);
+	t_add_link(&devices[1]);
 	churn(removals);
 	heap = heap_size() - heap;
 	printf("%d removals, %d messages verified, heap grew by %ld bytes\n",

@@ -89,7 +89,8 @@ static void full_queue(void)
 static void arguments(void)
 {
 	struct ibv_mr whole = { .length = SIZE_MAX };
-	size_t huge = (size_t)UINT32_MAX + 17;
+	/* The compiler must not see that these overrun the buffer. */
+	volatile size_t huge = (size_t)UINT32_MAX + 17, size = sizeof(buffer);
 	struct ibv_ah ah = {};
 
 	connect_on(&device);
@@ -105,9 +106,9 @@ static void arguments(void)
 		T_ERRNO(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
 					buffer, huge - 15), -1, EINVAL);
 	}
-	T_ERRNO(rdma_post_recv(id, NULL, buffer + 1, sizeof(buffer), mr), -1,
+	T_ERRNO(rdma_post_recv(id, NULL, buffer + 1, size, mr), -1,
 		EINVAL);
-	T_ERRNO(rdma_post_recv(id, NULL, buffer, sizeof(buffer) + 1, mr), -1,
+	T_ERRNO(rdma_post_recv(id, NULL, buffer, size + 1, mr), -1,
 		EINVAL);
 	T_ERRNO(rdma_post_recv(id, NULL, &whole, 1, mr), -1, EINVAL);
 	T_ERRNO(rdma_post_recv(id, NULL, buffer, 8, NULL), -1, EINVAL);
