@@ -101,6 +101,7 @@ static bool handle_event(struct session *session)
 		/* An earlier session may have had this port. */
 		if (session->server)
 			return !rdma_destroy_id(id);
+		T_CHECK(id->verbs == session->listener->verbs);
 		session->server = id;
 		return create_qp(id) && WORKS(rdma_accept(id, NULL));
 	case RDMA_CM_EVENT_ESTABLISHED:
@@ -144,11 +145,15 @@ static void transfer(struct session *session)
 
 static void close_session(struct session *session)
 {
-	struct rdma_cm_id *ids[] = { session->listener, session->client,
-				     session->server, NULL };
+	struct rdma_cm_id *ids[] = { session->server, session->listener, NULL,
+				     session->client };
 	size_t i, first = pick(session->worker, T_COUNT(ids));
 	struct rdma_cm_id *id;
 
+	/* siw holds a connecting QP until the peer answers or goes. */
+	if (!session->established &&
+	    !strcmp(devices[session->worker->slot].driver, "siw"))
+		first = 0;
 	for (i = 0; i < T_COUNT(ids); i++) {
 		id = ids[(first + i) % T_COUNT(ids)];
 		if (id) {

@@ -22,6 +22,19 @@ int socket(int domain, int type, int protocol)
 	return syscall(SYS_socket, domain, type, protocol);
 }
 
+static struct t_device *unplug_in_dump;
+
+/* The kernel has put the first device in its answer when this returns. */
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	ssize_t ret = syscall(SYS_sendmsg, fd, message, flags);
+
+	if (unplug_in_dump)
+		t_unplug(unplug_in_dump);
+	unplug_in_dump = NULL;
+	return ret;
+}
+
 static void exchange_on(const struct t_device *on)
 {
 	struct t_pair pair = { .from = on };
@@ -75,6 +88,19 @@ static void two_devices(void)
 	rdma_destroy_event_channel(T_CHECK(rdma_create_event_channel()));
 }
 
+static void removal_during_scan(void)
+{
+	struct t_device second = t_plug("siw", 1);
+	struct rdma_cm_id *id = t_bound_id(NULL, &second, RDMA_PS_TCP);
+	struct ibv_context **list;
+
+	unplug_in_dump = &device;
+	list = T_CHECK(rdma_get_devices(NULL));
+	T_CHECK(list[0] == id->verbs && !list[1]);
+	rdma_free_devices(list);
+	t_unplug(&second);
+}
+
 static void failed_open(void)
 {
 	struct sockaddr_in address = t_address(&device, 0);
@@ -123,6 +149,7 @@ int main(void)
 		T_PART(failed_open),
 		T_PART(no_index),
 		T_PART(two_devices),
+		T_PART(removal_during_scan),
 		{},
 	};
 
