@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 from typing import Dict, List
 
-from . import apt, export
+from . import apt, export, series
 from .base import Base, orig_name, unpack
 from .chroot import SUITES, Chroot
 from .git import Git, identity
-from .util import PACKAGES, Error, cache_dir, run, say, show, vendor_tag
+from .util import PACKAGES, ROOT, Error, cache_dir, run, say, show, vendor_tag
 
 T64 = ("librdmacm1", "libibnetdisc5")
 PASSED_ON = ("DEB_", "CCACHE_", "CMAKE_", "EXTRA_CMAKE_FLAGS")
@@ -69,13 +69,18 @@ def rebase_on_debian(git: Git, base: Base, start: str, tip: str) -> str:
     for name in (git.path / "debian/patches/series").read_text().split():
         git("apply", "--whitespace=nowarn", f"debian/patches/{name}")
     join = commit_all(git, "Debian's packaging")
-    for commit in git.commits(start, tip):
-        git.merge_change(commit)
+    for commit, (_, patch) in zip(git.commits(start, tip),
+                                  series.load(base)[0]):
+        variant = series.debian_variant(base, patch)
+        if (ROOT / variant).exists():
+            git("apply", "--index",
+                stdin=series.read_patch(variant, base).diff.encode())
+        else:
+            git.merge_change(commit)
         if git.conflicts():
-            raise Error(f"'{git('log', '-1', '--format=%s', commit)}' "
-                        "conflicts with Debian's own changes to "
-                        f"{', '.join(git.conflicts())}; amend the patch for "
-                        f"{base.name} so that it leaves those lines alone")
+            raise Error(f"'{patch.subject}' conflicts with Debian's own "
+                        f"changes to {', '.join(git.conflicts())}; put a "
+                        f"version that applies on top of them in {variant}")
         git("-c", "user.name=rdma-core", "-c", "user.email=", "commit", "-q",
             "--allow-empty", "-C", commit)
     return join

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Iterator, List, Tuple
 
 from . import ported, series
-from .base import Base
+from .base import Base, all_bases
 from .git import Git
 from .util import ROOT, Error
 
@@ -42,6 +42,11 @@ def export(base: Base, out: Path) -> List[str]:
 def strays(base: Base) -> List[str]:
     """Patches and source files that no base's series uses."""
     used = {*series.load(base)[1], *series.used_by_others(base)}
+    for each in map(Base, all_bases()):
+        if "debian" in each.pin:
+            used |= {series.debian_variant(each, series.read_patch(path, each))
+                     for path in series.listed_files(each)
+                     if path.endswith(".patch")}
     found = [path for folder in SOURCE_FOLDERS
              for path in (ROOT / folder).rglob("*") if path.is_file()]
     found += [path for folder in ("debian", "redhat", "buildlib")

@@ -24,6 +24,11 @@ def series_path(base: Base) -> str:
     return f"buildlib/bases/{base.name}/series"
 
 
+def debian_variant(base: Base, patch: Patch) -> str:
+    """Where a patch's version for Debian's own patched tree would be."""
+    return f"debian/patches/{base.pin['debian-version']}/{patch.file_name()}"
+
+
 def read_file(path: str, wanted_by: str) -> File:
     if not (ROOT / path).is_file():
         raise Error(f"{wanted_by} names {path}, which does not exist; "
