@@ -13,6 +13,7 @@ from lifecycle.build import Build
 from lifecycle.guest import KERNEL_TROUBLE, Guest, Lost
 from lifecycle.kernel import Kernel
 
+from . import device
 from .cases import Case
 
 SKIP = 77
@@ -53,14 +54,16 @@ class Worker:
 
     def run(self, case: Case, build: Build, extra: Dict[str, str]) -> Result:
         env = {**build.environment(), **extra}
-        if case.in_guest and not self.guest:
+        in_guest = case.in_guest and "T_DEVICE" not in env
+        if in_guest and not self.guest:
             assert self.modules
             self.guest = Guest(Kernel(), self.modules, kvm=self.kvm)
         start = time.monotonic()
-        if case.in_guest:
+        if in_guest:
             result = self.run_in_guest(case, build, env)
         else:
             result = judge(*run_on_host(case, build, env))
+            device.restore(env)
         result.seconds = time.monotonic() - start
         return result
 

@@ -65,5 +65,7 @@ void t_wait(pid_t child)
 	int status;
 
 	T_EQUAL(waitpid(child, &status, 0), child);
+	if (WIFEXITED(status) && WEXITSTATUS(status) == T_EXIT_SKIP)
+		_exit(T_EXIT_SKIP);
 	T_OK(status);
 }

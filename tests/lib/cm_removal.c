@@ -32,8 +32,7 @@ struct t_device t_plug_linked(const char *kind, int slot)
 		.waits = strstr(kind, "wait"),
 	};
 
-	if (access("/sys/module/unplug", F_OK))
-		t_skip("it adds network links, so runs in the guest only");
+	t_require_guest();
 	if (access("/sys/class/net/link0", F_OK))
 		T_OK(system(make_link));
 	snprintf(device.name, sizeof(device.name), "%s%d", kind, slot);

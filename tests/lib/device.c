@@ -1,35 +1,72 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-/* Adding and removing software devices, in the guest only. */
+/*
+ * Adding and removing devices. That happens in the guest only, unless
+ * 'tests/run --device' names a real one and how to remove it.
+ */
 #include <arpa/inet.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
 #include "standin.h"
 
+void t_require_guest(void)
+{
+	if (getenv("T_DEVICE") || access("/sys/module/unplug", F_OK))
+		t_skip("it needs devices or rights that only the guest gives");
+}
+
 /*
  * A process of its own, since a removal may wait for this one. Being spawned,
  * it keeps none of our fds open.
  */
-static pid_t rdma_link(const char *verb, const struct t_device *device)
+static pid_t start(const char *argv[])
 {
-	const char *argv[] = { "rdma", "link", verb, device->name,
-			       "type", device->driver,
-			       "netdev", device->netdev, NULL };
 	posix_spawn_file_actions_t actions;
 	pid_t child;
 
-	if (access("/sys/module/unplug", F_OK))
-		t_skip("it adds and removes devices, so runs in the guest only");
-	if (!t_is_software(device->driver))
-		return t_standin_link(verb, device);
-	if (strcmp(verb, "add"))
-		argv[4] = NULL;
 	T_OK(posix_spawn_file_actions_init(&actions));
 	T_OK(posix_spawn_file_actions_addclosefrom_np(&actions, 3));
 	T_OK(posix_spawnp(&child, argv[0], &actions, NULL, (char **)argv,
 			  environ));
 	posix_spawn_file_actions_destroy(&actions);
 	return child;
+}
+
+static pid_t run_users_command(const char *variable)
+{
+	const char *argv[] = { "sh", "-c", getenv(variable), NULL };
+
+	if (!argv[2])
+		t_skip("it removes the device, which takes --unplug and --replug");
+	return start(argv);
+}
+
+static pid_t rdma_link(const char *verb, const struct t_device *device)
+{
+	const char *argv[] = { "rdma", "link", verb, device->name,
+			       "type", device->driver,
+			       "netdev", device->netdev, NULL };
+	bool adding = !strcmp(verb, "add");
+
+	if (getenv("T_DEVICE"))
+		return run_users_command(adding ? "T_REPLUG" : "T_UNPLUG");
+	t_require_guest();
+	if (!t_is_software(device->driver))
+		return t_standin_link(verb, device);
+	if (!adding)
+		argv[4] = NULL;
+	return start(argv);
+}
+
+/* It takes the place of rxe, or of siw if it is an iWARP device. */
+static struct t_device real_device(struct t_device device, int slot)
+{
+	if (slot || strcmp(device.driver, T_CHECK(getenv("T_DRIVER"))) ||
+	    device.waits != !!getenv("T_WAITS"))
+		t_skip("it needs another kind of device, or a second one");
+	snprintf(device.name, sizeof(device.name), "%s", getenv("T_DEVICE"));
+	device.ip = T_CHECK(getenv("T_ADDRESS"));
+	return device;
 }
 
 struct t_device t_plug(const char *kind, int slot)
@@ -43,6 +80,8 @@ struct t_device t_plug(const char *kind, int slot)
 
 	if (!t_is_software(kind))
 		device.driver = kind;
+	if (getenv("T_DEVICE"))
+		return real_device(device, slot);
 	snprintf(device.name, sizeof(device.name), "%s%d", kind, slot);
 	t_replug(&device);
 	return device;

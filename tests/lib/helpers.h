@@ -85,6 +85,9 @@ long t_pinned_kib(void);
 
 /* device.c */
 
+/* Skips the test anywhere but in the guest. */
+void t_require_guest(void);
+
 struct t_device {
 	char name[32];
 	const char *driver;

@@ -57,8 +57,10 @@ static struct ibv_ah_attr address(const struct t_objects *objects)
 		.grh = { .hop_limit = 1, .sgid_index = is(objects, "rxe") },
 	};
 
-	inet_pton(AF_INET6, is(objects, "rxe") ? "::ffff:192.0.2.1" : "fe80::1",
-		  &attr.grh.dgid);
+	if (is(objects, "rxe"))
+		T_OK(ibv_query_gid(objects->context, 1, 1, &attr.grh.dgid));
+	else
+		inet_pton(AF_INET6, "fe80::1", &attr.grh.dgid);
 	return attr;
 }
 

@@ -50,6 +50,7 @@ void t_each_provider(void (*test)(const char *provider))
 	int i, status, ran = 0, failed = 0;
 	pid_t child;
 
+	t_require_guest();
 	load_providers();
 	for (i = 0; i < T_COUNT(providers); i++) {
 		if (only && strcmp(only, providers[i]))

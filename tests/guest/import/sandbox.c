@@ -136,6 +136,7 @@ static void cannot_share(void)
 
 int main(int argc, char *argv[])
 {
+	t_require_guest();
 	strcpy(t_me.device, t_plug("rxe", 0).name);
 	/* This also loads the provider while its files are within reach */
 	open_only(0);
