@@ -18,7 +18,6 @@ int verbs_join_context(struct ibv_context *context, int fd)
 {
 	struct verbs_sharing *sharing = get_sharing(context);
 	bool inherited = sharing->generation != verbs_share_generation;
-	struct verbs_objects *objects = get_objects(context);
 	int old_fd = context->cmd_fd;
 	struct verbs_context view;
 	struct rlimit limit;
@@ -46,11 +45,6 @@ int verbs_join_context(struct ibv_context *context, int fd)
 			dup3(fd, old_fd, O_CLOEXEC);
 		get_priv(context)->imported = true;
 		sharing->generation = verbs_share_generation;
-	}
-	/* The parent's readers did not come along */
-	if (!ret && inherited) {
-		sem_init(&objects->async_turn, 0, 1);
-		objects->async_readers = 0;
 	}
 	close(async_fd);
 	return ret;

@@ -92,20 +92,9 @@ static int end_destroy(struct verbs_object *object, bool by_command_layer,
 			end_destroy(object, by_command_layer, call);           \
 	})
 
-#define DEFINE_DESTROY(op, type, by_command_layer)                             \
-	static int op(struct type *ptr)                                        \
-	{                                                                      \
-		return DESTROY(ptr->context, ptr, by_command_layer,            \
-			       provider(ptr->context)->op(ptr));               \
-	}
-
-#define DEFINE_UNIMPORT(op, type)                                              \
-	static void op(struct type *ptr)                                       \
-	{                                                                      \
-		struct verbs_object *object = dropping(ptr->context, ptr);     \
-		provider(ptr->context)->op(ptr);                               \
-		end_destroy(object, true, 0);                                  \
-	}
+#define DESTROY_OP(op, ptr, by_command_layer)                                  \
+	DESTROY((ptr)->context, ptr, by_command_layer,                         \
+		provider((ptr)->context)->op(ptr))
 
 static struct verbs_object *dropping(struct ibv_context *context, void *ptr)
 {
@@ -116,21 +105,89 @@ static struct verbs_object *dropping(struct ibv_context *context, void *ptr)
 	return object;
 }
 
-DEFINE_DESTROY(close_xrcd, ibv_xrcd, false)
-DEFINE_DESTROY(dealloc_mw, ibv_mw, false)
-DEFINE_DESTROY(dealloc_pd, ibv_pd, true)
-DEFINE_DESTROY(dealloc_td, ibv_td, false)
-DEFINE_DESTROY(destroy_counters, ibv_counters, false)
-DEFINE_DESTROY(destroy_cq, ibv_cq, true)
-DEFINE_DESTROY(destroy_flow, ibv_flow, false)
-DEFINE_DESTROY(destroy_flow_action, ibv_flow_action, false)
-DEFINE_DESTROY(destroy_rwq_ind_table, ibv_rwq_ind_table, false)
-DEFINE_DESTROY(destroy_srq, ibv_srq, true)
-DEFINE_DESTROY(destroy_wq, ibv_wq, true)
-DEFINE_DESTROY(free_dm, ibv_dm, false)
-DEFINE_UNIMPORT(unimport_dm, ibv_dm)
-DEFINE_UNIMPORT(unimport_mr, ibv_mr)
-DEFINE_UNIMPORT(unimport_pd, ibv_pd)
+static void unimport_dm(struct ibv_dm *dm)
+{
+	struct verbs_object *object = dropping(dm->context, dm);
+
+	provider(dm->context)->unimport_dm(dm);
+	end_destroy(object, true, 0);
+}
+
+static void unimport_mr(struct ibv_mr *mr)
+{
+	struct verbs_object *object = dropping(mr->context, mr);
+
+	provider(mr->context)->unimport_mr(mr);
+	end_destroy(object, true, 0);
+}
+
+static void unimport_pd(struct ibv_pd *pd)
+{
+	struct verbs_object *object = dropping(pd->context, pd);
+
+	provider(pd->context)->unimport_pd(pd);
+	end_destroy(object, true, 0);
+}
+
+static int close_xrcd(struct ibv_xrcd *xrcd)
+{
+	return DESTROY_OP(close_xrcd, xrcd, false);
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	return DESTROY_OP(dealloc_mw, mw, false);
+}
+
+static int dealloc_pd(struct ibv_pd *pd)
+{
+	return DESTROY_OP(dealloc_pd, pd, true);
+}
+
+static int dealloc_td(struct ibv_td *td)
+{
+	return DESTROY_OP(dealloc_td, td, false);
+}
+
+static int destroy_counters(struct ibv_counters *counters)
+{
+	return DESTROY_OP(destroy_counters, counters, false);
+}
+
+static int destroy_cq(struct ibv_cq *cq)
+{
+	return DESTROY_OP(destroy_cq, cq, true);
+}
+
+static int destroy_flow(struct ibv_flow *flow)
+{
+	return DESTROY_OP(destroy_flow, flow, false);
+}
+
+static int destroy_flow_action(struct ibv_flow_action *action)
+{
+	return DESTROY_OP(destroy_flow_action, action, false);
+}
+
+static int destroy_rwq_ind_table(struct ibv_rwq_ind_table *table)
+{
+	return DESTROY_OP(destroy_rwq_ind_table, table, false);
+}
+
+static int destroy_srq(struct ibv_srq *srq)
+{
+	return DESTROY_OP(destroy_srq, srq, true);
+}
+
+static int destroy_wq(struct ibv_wq *wq)
+{
+	return DESTROY_OP(destroy_wq, wq, true);
+}
+
+static int free_dm(struct ibv_dm *dm)
+{
+	return DESTROY_OP(free_dm, dm, false);
+}
 
 static int dereg_mr(struct verbs_mr *vmr)
 {
@@ -338,7 +395,8 @@ static struct verbs_object *prepare_flow(struct ibv_qp *qp,
 	const struct ibv_flow_spec *spec = (const void *)(attr + 1);
 	unsigned int i, count = 1;
 
-	for (i = 0; i < attr->num_of_specs; i++) {
+	/* The command is the one to refuse a malformed list */
+	for (i = 0; i < attr->num_of_specs && spec->hdr.size <= sizeof(*spec); i++) {
 		if (spec->hdr.type == IBV_FLOW_SPEC_ACTION_HANDLE)
 			parents[count++] = VERBS_PARENT(spec->handle.action);
 		else if (spec->hdr.type == IBV_FLOW_SPEC_ACTION_COUNT)
@@ -388,8 +446,15 @@ create_rwq_ind_table(struct ibv_context *context,
 }
 
 #if IBVERBS_PABI_VERSION >= 65
-DEFINE_DESTROY(dealloc_dmah, ibv_dmah, false)
-DEFINE_DESTROY(destroy_comp_cntr, ibv_comp_cntr, false)
+static int dealloc_dmah(struct ibv_dmah *dmah)
+{
+	return DESTROY_OP(dealloc_dmah, dmah, false);
+}
+
+static int destroy_comp_cntr(struct ibv_comp_cntr *counter)
+{
+	return DESTROY_OP(destroy_comp_cntr, counter, false);
+}
 
 static struct ibv_dmah *alloc_dmah(struct ibv_context *context,
 				   struct ibv_dmah_init_attr *attr)

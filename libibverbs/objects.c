@@ -8,8 +8,47 @@
 #include "file_locks.h"
 #include "objects.h"
 
+static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(contexts);
+
+static void before_fork(void)
+{
+	struct verbs_objects *objects;
+
+	pthread_mutex_lock(&contexts_lock);
+	list_for_each(&contexts, objects, entry)
+		pthread_mutex_lock(&objects->lock);
+}
+
+static void after_fork(void)
+{
+	struct verbs_objects *objects;
+
+	list_for_each(&contexts, objects, entry)
+		pthread_mutex_unlock(&objects->lock);
+	pthread_mutex_unlock(&contexts_lock);
+}
+
+/* The threads that were reading events did not come along. */
+static void after_fork_in_child(void)
+{
+	struct verbs_objects *objects;
+
+	list_for_each(&contexts, objects, entry) {
+		sem_init(&objects->async_turn, 0, 1);
+		objects->async_readers = 0;
+	}
+	after_fork();
+}
+
+static void register_fork_handlers(void)
+{
+	pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
 struct verbs_objects *verbs_objects_alloc(void)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct verbs_objects *objects = calloc(1, sizeof(*objects));
 
 	if (!objects)
@@ -17,6 +56,11 @@ struct verbs_objects *verbs_objects_alloc(void)
 	pthread_mutex_init(&objects->lock, NULL);
 	cl_qmap_init(&objects->index);
 	sem_init(&objects->async_turn, 0, 1);
+
+	pthread_once(&once, register_fork_handlers);
+	pthread_mutex_lock(&contexts_lock);
+	list_add(&contexts, &objects->entry);
+	pthread_mutex_unlock(&contexts_lock);
 	return objects;
 }
 
@@ -30,6 +74,9 @@ void verbs_objects_free(struct verbs_objects *objects)
 				      struct verbs_object, item);
 		verbs_object_forget(object);
 	}
+	pthread_mutex_lock(&contexts_lock);
+	list_del(&objects->entry);
+	pthread_mutex_unlock(&contexts_lock);
 	sem_destroy(&objects->async_turn);
 	pthread_mutex_destroy(&objects->lock);
 	free(objects);

@@ -9,6 +9,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
+#include <ccan/list.h>
 #include <infiniband/cmd_write.h>
 #include <infiniband/lifetime.h>
 #include <util/cl_qmap.h>
@@ -67,6 +68,7 @@ struct verbs_object {
 };
 
 struct verbs_objects {
+	struct list_node entry;
 	pthread_mutex_t lock;
 	cl_qmap_t index;
 	atomic_long count;

@@ -52,21 +52,14 @@ static void give_up(struct verbs_share *share)
 		drop_hold(share, cl_qmap_head(&share->holds));
 }
 
+/* This runs before the handler of objects.c, whose locks nest inside ours. */
 static void before_fork(void)
 {
-	struct verbs_share *share;
-
 	pthread_mutex_lock(&verbs_share_lock);
-	list_for_each(&shares, share, entry)
-		pthread_mutex_lock(&get_objects(share->context)->lock);
 }
 
 static void after_fork(void)
 {
-	struct verbs_share *share;
-
-	list_for_each(&shares, share, entry)
-		pthread_mutex_unlock(&get_objects(share->context)->lock);
 	pthread_mutex_unlock(&verbs_share_lock);
 }
 

@@ -26,7 +26,7 @@ static unsigned long number(const char *text, unsigned long most)
 
 	value = strtoul(text, &end, 10);
 	if (*end || !value || value > most)
-		usage("a number is out of range");
+		usage("a value is out of range");
 	return value;
 }
 

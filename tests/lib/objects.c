@@ -56,11 +56,10 @@ static struct ibv_ah_attr address(const struct t_objects *objects)
 		.port_num = 1,
 		.grh = { .hop_limit = 1, .sgid_index = is(objects, "rxe") },
 	};
+	char own[INET6_ADDRSTRLEN];
 
-	if (is(objects, "rxe"))
-		T_OK(ibv_query_gid(objects->context, 1, 1, &attr.grh.dgid));
-	else
-		inet_pton(AF_INET6, "fe80::1", &attr.grh.dgid);
+	snprintf(own, sizeof(own), "::ffff:%s", getenv("T_ADDRESS") ?: "192.0.2.1");
+	inet_pton(AF_INET6, is(objects, "rxe") ? own : "fe80::1", &attr.grh.dgid);
 	return attr;
 }
 

@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-#include "helpers.h"
+#include "sharing.h"
 
 #define READERS 4
 
@@ -164,13 +164,23 @@ static void read_to_the_end(void)
 	T_EQUAL(errno, EIO);
 }
 
+/* A child has none of its parent's readers to wait for. */
+static long close_in_child(long unused)
+{
+	return ibv_close_device(context);
+}
+
 static void readers(void)
 {
+	struct t_agent child;
 	int i;
 
 	for (i = 0; i < READERS; i++)
 		T_CHECK(blocks(i, read_to_the_end));
+	child = t_agent_start();
 	remove_device();
+	T_OK(t_call(&child, close_in_child, 0));
+	t_agent_kill(&child);
 	for (i = 0; i < READERS; i++)
 		join(i);
 	read_to_the_end();

@@ -152,6 +152,14 @@ static struct ib_mr *new_mr(struct ib_umem *umem, struct ib_udata *udata)
 	return &mr->ib;
 }
 
+/* The MR keeps the pages that it has. */
+static struct ib_mr *rereg_user_mr(struct ib_mr *mr, int flags, u64 start,
+				   u64 length, u64 iova, int access,
+				   struct ib_pd *pd, struct ib_udata *udata)
+{
+	return NULL;
+}
+
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 				 u64 iova, int access, struct ib_udata *udata)
 {
@@ -428,6 +436,7 @@ const struct ib_device_ops standin_ops = {
 	.query_qp = query_qp,
 	.reg_dm_mr = reg_dm_mr,
 	.reg_user_mr = reg_user_mr,
+	.rereg_user_mr = rereg_user_mr,
 	.req_notify_cq = req_notify_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_ah, standin_ah, ib),
