@@ -93,7 +93,8 @@ static void status(void)
 	struct t_pair address = { .from = &device }, route = address;
 	struct t_pair response = address;
 
-	t_advance(&address, T_LISTENING);
+	t_advance(&address, T_FRESH);
+	address.address = t_address(&device, 7471);
 	T_OK(rdma_resolve_addr(address.client, NULL, (void *)&address.address,
 			       T_PATIENCE_MS));
 	t_await_input(address.active->fd);
