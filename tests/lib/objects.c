@@ -117,7 +117,8 @@ static void *create(struct t_objects *objects, enum t_kind kind)
 	case T_QP:
 		return create_qp(objects, NULL, is(objects, "efa"));
 	case T_MW:
-		return ibv_alloc_mw(of[T_PD], IBV_MW_TYPE_2);
+		return ibv_alloc_mw(of[T_PD], is(objects, "irdma") ? IBV_MW_TYPE_1 :
+								     IBV_MW_TYPE_2);
 	case T_SRQ:
 		return ibv_create_srq(of[T_PD], &srq);
 	case T_AH:

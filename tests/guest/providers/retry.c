@@ -36,7 +36,7 @@ static bool refused(struct t_objects *objects, enum t_kind kind, int error)
 	return true;
 }
 
-static void while_busy(struct t_objects *objects)
+static void refuse_while_busy(struct t_objects *objects)
 {
 	int kind;
 
@@ -89,7 +89,7 @@ static void test(const char *provider)
 		T_OK(t_destroy(&busy, T_AH));
 		T_OK(t_destroy(&removed, T_AH));
 	}
-	while_busy(&busy);
+	refuse_while_busy(&busy);
 	T_OK(ibv_close_device(busy.context));
 	t_unplug(&device);
 	after_removal(&removed);

@@ -132,7 +132,7 @@ int main(int argc, char *argv[])
 
 	for (i = 0; strcmp(cases[i].name, argv[1]); i++)
 		T_CHECK(i + 1 < T_COUNT(cases));
-	T_EQUAL(sscanf(argv[1], "%15[^-]", provider), 1);
+	snprintf(provider, sizeof(provider), "%.*s", (int)strcspn(argv[1], "-"), argv[1]);
 	alarm(40);
 
 	device = t_plug(cases[i].device, 0);

@@ -153,7 +153,10 @@ int standin_delete(struct ib_uobject *uobject, enum rdma_remove_reason why,
 		   struct uverbs_attr_bundle *attrs);
 
 #define standin_out(attrs, id, type, value)                                    \
-	uverbs_copy_to(attrs, id, &(type){ value }, sizeof(type))
+	({                                                                     \
+		type out = value;                                              \
+		uverbs_copy_to(attrs, id, &out, sizeof(out));                  \
+	})
 #define STANDIN_NEW(id, object)                                                \
 	UVERBS_ATTR_IDR(id, object, UVERBS_ACCESS_NEW, UA_MANDATORY)
 #define STANDIN_DESTROY(method, id, object)                                    \
