@@ -93,24 +93,24 @@ static int open_lease(struct verbs_share *share)
 {
 	struct verbs_device *device = verbs_get_device(share->context->device);
 	char path[sizeof(RDMA_CDEV_DIR) + IBV_SYSFS_NAME_MAX + 32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", share->cmd_fd);
-	share->lease = open(path, O_RDWR | O_CLOEXEC);
-	if (share->lease >= 0)
-		return 0;
+	int ret = EXDEV;
 
 	/* Not open_cdev(), which waits for a missing node to appear */
 	snprintf(path, sizeof(path), RDMA_CDEV_DIR "/%s",
 		 device->sysfs->sysfs_name);
 	share->lease = open(path, O_RDWR | O_CLOEXEC);
-	if (share->lease < 0)
-		return errno == ENOENT ? EXDEV : errno;
-	if (verbs_same_inode(share->lease, share->cmd_fd))
+	if (share->lease < 0 && errno != ENOENT)
+		ret = errno;
+	if (share->lease >= 0 && verbs_same_inode(share->lease, share->cmd_fd))
 		return 0;
-
-	/* A container's own node has its own locks */
 	give_up(share);
-	return EXDEV;
+
+	/* A container's own node has its own locks. This way is much slower. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", share->cmd_fd);
+	share->lease = open(path, O_RDWR | O_CLOEXEC);
+	if (share->lease >= 0)
+		return 0;
+	return errno == ENOENT ? ret : errno;
 }
 
 static int make_tag(struct verbs_share *share)

@@ -27,19 +27,23 @@ static long become_worker(long timed)
 
 static void importers(int count)
 {
-	struct t_agent agent;
+	struct t_agent agent, workers[count];
 	int i;
 
 	for (i = 0; i < count + IMPORTS; i++) {
 		agent = t_agent_start();
 		t_call(&agent, become_worker, i >= count);
-		if (i < count)
+		if (i < count) {
+			workers[i] = agent;
 			continue;
+		}
 		t_call(&agent, t_destroy_objects, 0);
 		T_OK(t_call(&agent, t_dealloc, 0));
 		T_OK(t_call(&agent, t_close, 0));
 		t_agent_stop(&agent);
 	}
+	for (i = 0; i < count; i++)
+		t_agent_kill(&workers[i]);
 }
 
 static long objects(long count)
@@ -71,6 +75,7 @@ int main(int argc, char *argv[])
 	} else {
 		agent = t_agent_start();
 		t_call(&agent, objects, atoi(argv[3]));
+		t_agent_kill(&agent);
 	}
 	return 0;
 }
