@@ -18,6 +18,8 @@ pair() {
 	grep -qE '^ 4096 +100 ' /tmp/client
 }
 
+# A driver file without its library makes every program warn.
+[ -z "$(ibv_devices 2>&1 >/dev/null)" ] || { ibv_devices && exit 1; }
 ibv_devinfo | grep -c PORT_ACTIVE | grep -qx 2
 pair 192.0.2.1 -d rxe0 -x 1
 pair 192.0.2.1 -d rxe0 -R
