@@ -37,14 +37,22 @@ static int add_device(struct ib_device *device)
 {
 	struct ib_device_ops *ops = &device->ops;
 
+	if (ops->driver_id != RDMA_DRIVER_RXE &&
+	    ops->driver_id != RDMA_DRIVER_SIW)
+		return -EOPNOTSUPP;
+
+	/*
+	 * Never put: a GID that is released late queues free_gid_work(), which
+	 * oopses if the device's memory has gone by then.
+	 */
+	get_device(&device->dev);
+
 	if (strstr(dev_name(&device->dev), "wait"))
 		return -EOPNOTSUPP;
 
 	if (ops->driver_id == RDMA_DRIVER_RXE) {
 		rxe_mmap = ops->mmap;
 		ops->mmap = detached_mmap;
-	} else if (ops->driver_id != RDMA_DRIVER_SIW) {
-		return -EOPNOTSUPP;
 	}
 	ops->disassociate_ucontext = disassociate;
 	return 0;
