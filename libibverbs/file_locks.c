@@ -70,6 +70,15 @@ bool verbs_lock_find(int fd, struct verbs_range *range)
 	return true;
 }
 
+short verbs_lock_type(int fd, struct verbs_range range)
+{
+	struct flock lock;
+
+	if (lock_command(fd, F_OFD_GETLK, F_WRLCK, range, &lock))
+		return F_UNLCK;
+	return lock.l_type;
+}
+
 bool verbs_lock_each(int fd, struct verbs_range range,
 		     bool (*visit)(struct verbs_range lock, void *arg),
 		     void *arg)

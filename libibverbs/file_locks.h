@@ -37,6 +37,9 @@ static inline bool verbs_is_locked(int fd, struct verbs_range range)
 	return verbs_lock_find(fd, &range);
 }
 
+/* The type of such a lock, or F_UNLCK. */
+short verbs_lock_type(int fd, struct verbs_range range);
+
 /* Call visit() for each such lock, until it returns true. */
 bool verbs_lock_each(int fd, struct verbs_range range,
 		     bool (*visit)(struct verbs_range lock, void *arg),

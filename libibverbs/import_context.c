@@ -77,7 +77,7 @@ void verbs_close_companions(struct ibv_context *context, bool idle_only)
 	struct verbs_sharing *companion, *next;
 	LIST_HEAD(doomed);
 
-	if (!sharing)
+	if (!sharing || (!idle_only && list_empty(&sharing->companions)))
 		return;
 	pthread_mutex_lock(&verbs_share_lock);
 	list_for_each_safe(&sharing->companions, companion, next,

@@ -89,7 +89,7 @@ static void watch(struct verbs_object *object, enum verbs_object_change change)
 	if (object->kind == VERBS_OBJECT_PD ||
 	    object->kind == VERBS_OBJECT_IMPORTED_PD)
 		verbs_share_watch_pd(object, change);
-	else if (object->kind != VERBS_OBJECT_LOCAL)
+	else
 		verbs_ledger_watch(object, change);
 }
 
@@ -101,14 +101,16 @@ void verbs_enable_sharing(struct verbs_context *vctx,
 	/* Another process's fd takes ioctl() only */
 	if (!vctx->priv->use_ioctl_write)
 		return;
-	sharing = calloc(1, sizeof(*sharing));
+	sharing = malloc(sizeof(*sharing));
 	if (!sharing)
 		return;
 
-	verbs_share_watch_forks();
-	sharing->ops = ops;
-	sharing->context = &vctx->context;
-	sharing->generation = verbs_share_generation;
+	*sharing = (struct verbs_sharing){
+		.ops = ops,
+		.context = &vctx->context,
+		.generation = verbs_share_generation,
+		.forks = verbs_share_forks,
+	};
 	list_head_init(&sharing->companions);
 	list_node_init(&sharing->companion_entry);
 	vctx->priv->sharing = sharing;

@@ -30,9 +30,15 @@ int ibv_is_pd_import_supported(struct ibv_context *context)
 	       execute_ioctl(context, cmdb) != EPROTONOSUPPORT;
 }
 
-static int check_arguments(struct ibv_context *context, int fd, uint32_t handle)
+static int probe(struct ibv_context *context, int fd, uint32_t handle)
 {
 	struct verbs_context view;
+
+	return verbs_probe_pd(verbs_view(&view, context, fd), handle);
+}
+
+static int check_arguments(struct ibv_context *context, int fd, uint32_t handle)
+{
 	struct stat ours, theirs;
 	int ret;
 
@@ -47,11 +53,14 @@ static int check_arguments(struct ibv_context *context, int fd, uint32_t handle)
 	if (!S_ISCHR(theirs.st_mode) || theirs.st_rdev != ours.st_rdev)
 		return EINVAL;
 
-	ret = verbs_probe_pd(verbs_view(&view, context, fd), handle);
+	/* Not the PD itself: a lookup would make its dealloc fail with EBUSY */
+	ret = probe(context, fd, SHARE_NUM_PDS);
+	if (ret && ret != ENOENT)
+		return ret;
 	/* A new device may have taken the numbers of a removed one */
-	if (!ret && theirs.st_ino != ours.st_ino && verbs_context_gone(context))
-		ret = EIO;
-	return ret;
+	if (theirs.st_ino != ours.st_ino && verbs_context_gone(context))
+		return EIO;
+	return handle < SHARE_NUM_PDS ? 0 : ENOENT;
 }
 
 static int choose_target(struct import *import, struct ibv_context *context)
@@ -101,6 +110,8 @@ static int join(struct import *import, struct verbs_share *share)
 		return ret;
 	}
 	share->cmd_fd = import->target->cmd_fd;
+	/* The async fd is a new one */
+	share->present = false;
 	if (old && old != share)
 		verbs_share_close(old);
 	return 0;
@@ -158,6 +169,9 @@ static int import_into_target(struct import *import)
 		share = verbs_share_open(import->target, import->fd, false);
 	else
 		share = verbs_share_attach(import->target, false);
+	if (!share && errno == EOPNOTSUPP)
+		return probe(import->target, import->fd, import->handle) ?:
+		       EOPNOTSUPP;
 	if (!share)
 		return errno;
 

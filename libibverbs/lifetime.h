@@ -24,6 +24,9 @@ bool verbs_allows_disassoc_destroy(void);
 /* True if the context has no object but those that its provider made. */
 bool verbs_context_idle(struct ibv_context *context);
 
+/* True if a thread is in ibv_get_async_event(), and the variable is set. */
+bool verbs_context_has_reader(struct ibv_context *context);
+
 /* Ask the kernel whether it has disassociated the context from its device. */
 bool verbs_context_gone(struct ibv_context *context);
 
@@ -37,5 +40,9 @@ void verbs_context_put(struct ibv_context *context);
 /* Destroy the object now, or together with the last object that uses it. */
 void verbs_pd_release(struct ibv_pd *pd);
 void verbs_xrcd_release(struct ibv_xrcd *xrcd);
+
+/* Let verbs_flush_qps() move the QP to the error state, until it is destroyed. */
+void verbs_qp_allow_flush(struct ibv_qp *qp);
+void verbs_flush_qps(struct ibv_device *device);
 
 #endif

@@ -127,6 +127,11 @@ bool verbs_context_idle(struct ibv_context *context)
 	return !get_objects(context)->count;
 }
 
+bool verbs_context_has_reader(struct ibv_context *context)
+{
+	return get_objects(context)->async_readers;
+}
+
 bool verbs_context_gone(struct ibv_context *context)
 {
 	struct ib_uverbs_query_device_resp resp;
@@ -178,6 +183,8 @@ static void try_release(struct verbs_object *object)
 	struct verbs_objects *objects = get_objects(object->context);
 	int (*release)(void *ptr) = NULL;
 
+	if (!object->release)
+		return;
 	pthread_mutex_lock(&objects->lock);
 	if (object->exists && !object->users && !objects->closing) {
 		release = object->release;
@@ -188,35 +195,35 @@ static void try_release(struct verbs_object *object)
 		release((void *)(uintptr_t)cl_qmap_key(&object->item));
 }
 
-void verbs_object_put(struct verbs_object *object)
+static void free_object(struct verbs_object *object)
 {
 	struct ibv_context *context = object->context;
-	struct verbs_objects *objects = get_objects(context);
+	bool announce = object->in_destroy_verb;
 	int saved_errno = errno;
-	unsigned int i, refs;
-	bool announce;
-
-	pthread_mutex_lock(&objects->lock);
-	refs = --object->refs;
-	pthread_mutex_unlock(&objects->lock);
-	if (refs)
-		return;
+	unsigned int i;
 
 	for (i = 0; i < object->num_parents; i++) {
 		object->parents[i]->users--;
 		try_release(object->parents[i]);
 		verbs_object_put(object->parents[i]);
 	}
-	announce = object->in_destroy_verb;
 	free(object);
 	put_context(context, announce);
 	errno = saved_errno;
+}
+
+/* No lookup can find an object whose last reference is going. */
+void verbs_object_put(struct verbs_object *object)
+{
+	if (!--object->refs)
+		free_object(object);
 }
 
 struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 					  const struct verbs_parent *parents,
 					  unsigned int num_parents)
 {
+	struct verbs_objects *objects = get_objects(context);
 	struct verbs_object *object, *parent;
 	unsigned int i;
 
@@ -229,30 +236,34 @@ struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 		}
 	}
 
-	object = calloc(1, sizeof(*object) + num_parents * sizeof(parent));
+	object = malloc(sizeof(*object) + num_parents * sizeof(parent));
 	if (!object) {
 		errno = ENOMEM;
 		return NULL;
 	}
-	object->context = context;
-	object->refs = 1;
+	*object = (struct verbs_object){ .context = context, .refs = 1 };
 	verbs_context_get(context);
+	if (!num_parents)
+		return object;
 
+	pthread_mutex_lock(&objects->lock);
 	for (i = 0; i < num_parents; i++) {
 		if (!parents[i].object)
 			continue;
-		parent = verbs_object_get(context, parents[i].object);
+		parent = verbs_object_lookup(objects, parents[i].object);
 		if (parent) {
+			parent->refs++;
 			parent->users++;
 			object->parents[object->num_parents++] = parent;
 		}
 	}
+	pthread_mutex_unlock(&objects->lock);
 	return object;
 }
 
 static void unindex(struct verbs_objects *objects, struct verbs_object *object)
 {
-	if (object && object->indexed) {
+	if (object->indexed) {
 		cl_qmap_remove_item(&objects->index, &object->item);
 		object->indexed = false;
 	}
@@ -262,6 +273,7 @@ void verbs_object_commit(struct verbs_object *object, void *ptr,
 			 enum verbs_object_kind kind, uint32_t handle)
 {
 	struct verbs_objects *objects = get_objects(object->context);
+	cl_map_item_t *item;
 
 	if (!ptr) {
 		verbs_object_put(object);
@@ -272,8 +284,9 @@ void verbs_object_commit(struct verbs_object *object, void *ptr,
 
 	pthread_mutex_lock(&objects->lock);
 	/* A destroy in another thread may have only just freed this address */
-	unindex(objects, verbs_object_lookup(objects, ptr));
-	cl_qmap_insert(&objects->index, (uintptr_t)ptr, &object->item);
+	while ((item = cl_qmap_insert(&objects->index, (uintptr_t)ptr,
+				      &object->item)) != &object->item)
+		unindex(objects, container_of(item, struct verbs_object, item));
 	object->indexed = true;
 	object->exists = true;
 	pthread_mutex_unlock(&objects->lock);
@@ -295,17 +308,6 @@ void verbs_object_swap_parent(struct verbs_object *a, struct verbs_object *b)
 		a->parents[0] = a->parents[--a->num_parents];
 	b->parents[0] = parent;
 	b->num_parents = 1;
-}
-
-void verbs_object_notify(struct verbs_object *object,
-			 enum verbs_object_change change)
-{
-	struct verbs_objects *objects = get_objects(object->context);
-	int saved_errno = errno;
-
-	if (objects->watch)
-		objects->watch(object, change);
-	errno = saved_errno;
 }
 
 /* Note that the object no longer exists. Saying so twice does no harm. */
@@ -332,9 +334,7 @@ static void release_when_unused(struct ibv_context *context, void *ptr,
 		release(ptr);
 		return;
 	}
-	pthread_mutex_lock(&get_objects(context)->lock);
 	object->release = release;
-	pthread_mutex_unlock(&get_objects(context)->lock);
 	try_release(object);
 	verbs_object_put(object);
 }

@@ -6,6 +6,7 @@
 #ifndef IB_OBJECTS_H
 #define IB_OBJECTS_H
 
+#include <errno.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
@@ -45,12 +46,12 @@ struct verbs_object {
 	/* Objects that were created on this one */
 	atomic_uint users;
 	/* One for existing, one for each user and each verb at work on it */
-	unsigned int refs;
+	atomic_uint refs;
 	bool exists;
 	bool indexed;
 	/* Else it ends inside a create that failed, or inside the provider */
 	bool in_destroy_verb;
-	int (*release)(void *object);
+	int (*_Atomic release)(void *object);
 
 	/* Events given to the program, and whether it gets any more */
 	uint32_t async_events;
@@ -62,6 +63,12 @@ struct verbs_object {
 		unsigned int generation;
 		uint32_t claim;
 	} watcher;
+
+	/* See flush.c */
+	struct {
+		struct list_node entry;
+		unsigned int generation;
+	} flush;
 
 	unsigned int num_parents;
 	struct verbs_object *parents[];
@@ -79,6 +86,8 @@ struct verbs_objects {
 	struct ibv_context *outer;
 	void (*watch)(struct verbs_object *object,
 		      enum verbs_object_change change);
+	/* Else watch() hears only of PDs and of what is imported */
+	bool watch_all;
 	struct verbs_context_ops provider_ops;
 
 	/* See events.c */
@@ -127,9 +136,21 @@ struct verbs_object *verbs_object_lookup(struct verbs_objects *objects,
 struct verbs_object *verbs_object_get(struct ibv_context *context,
 				      const void *ptr);
 void verbs_object_put(struct verbs_object *object);
-void verbs_object_notify(struct verbs_object *object,
-			 enum verbs_object_change change);
 void verbs_object_forget(struct verbs_object *object);
+
+static inline void verbs_object_notify(struct verbs_object *object,
+				       enum verbs_object_change change)
+{
+	struct verbs_objects *objects = get_objects(object->context);
+	int saved_errno;
+
+	if (!objects->watch || object->kind == VERBS_OBJECT_LOCAL ||
+	    (object->kind == VERBS_OBJECT_KERNEL && !objects->watch_all))
+		return;
+	saved_errno = errno;
+	objects->watch(object, change);
+	errno = saved_errno;
+}
 
 /* object_ops.c */
 void verbs_track_objects(struct verbs_context *vctx);
@@ -154,6 +175,10 @@ struct verbs_object *verbs_cmd_destroying(struct ibv_context *context,
 					  void *ptr);
 int verbs_cmd_destroyed(struct verbs_object *object, int ret,
 			uint32_t *async_events, uint32_t *comp_events);
+
+/* flush.c */
+bool verbs_qp_forbid_flush(struct ibv_qp *qp);
+void verbs_context_forbid_flush(struct ibv_context *context);
 
 /* events.c */
 typedef void verbs_deliver_fn(struct ibv_context *context,

@@ -1,13 +1,6 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * A process's part in a shared kernel context: its lease and its holds.
- *
- * All contexts of a device lock the same inode, so each has an id. The creator
- * announces it with a tag: a mark at id << 8, whose length is the protocol's
- * version. A file cannot read its own locks, so an importer looks for the one
- * tag that its lease sees and the command fd does not. To keep that search
- * short, the id's top bits are also stored as the file's F_SETSIG number,
- * which uverbs never uses.
  */
 #define _GNU_SOURCE
 #include <config.h>
@@ -16,13 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <sys/eventfd.h>
 
 #include "share.h"
-
-#define TAG_SHIFT 8
-#define NUM_BUCKETS 64
-#define IDS_PER_BUCKET 1024
-#define TAG_ATTEMPTS 16
 
 struct hold {
 	cl_map_item_t item;
@@ -31,6 +20,7 @@ struct hold {
 
 pthread_mutex_t verbs_share_lock = PTHREAD_MUTEX_INITIALIZER;
 unsigned int verbs_share_generation;
+atomic_uint verbs_share_forks;
 static LIST_HEAD(shares);
 
 static void drop_hold(struct verbs_share *share, cl_map_item_t *item)
@@ -48,14 +38,41 @@ static void give_up(struct verbs_share *share)
 	share->lease = -1;
 	share->token = -1;
 	share->slot = 0;
+	share->founder = false;
 	while (!cl_is_qmap_empty(&share->holds))
 		drop_hold(share, cl_qmap_head(&share->holds));
+}
+
+/*
+ * A child gets the async fd, and would keep a dead founder present. If there is
+ * no other place for the lock, that can only delay the end of a PD.
+ */
+static void move_presence(struct verbs_share *share)
+{
+	int async_fd = share->context->async_fd;
+	int token = eventfd(0, EFD_CLOEXEC);
+
+	if (token < 0)
+		return;
+	if (!verbs_same_inode(token, async_fd) ||
+	    verbs_lock(token, F_RDLCK, share_presence(share, 0))) {
+		close(token);
+		return;
+	}
+	verbs_lock(async_fd, F_UNLCK, share_presence(share, 0));
+	share->token = token;
 }
 
 /* This runs before the handler of objects.c, whose locks nest inside ours. */
 static void before_fork(void)
 {
+	struct verbs_share *share;
+
 	pthread_mutex_lock(&verbs_share_lock);
+	verbs_share_forks++;
+	list_for_each(&shares, share, entry)
+		if (share->founder && share->token < 0)
+			move_presence(share);
 }
 
 static void after_fork(void)
@@ -70,6 +87,7 @@ static void after_fork_in_child(void)
 
 	verbs_share_generation++;
 	list_for_each(&shares, share, entry) {
+		share->present &= share->token < 0;
 		give_up(share);
 		share->inherited = true;
 	}
@@ -103,7 +121,8 @@ static int open_lease(struct verbs_share *share)
 		ret = errno;
 	if (share->lease >= 0 && verbs_same_inode(share->lease, share->cmd_fd))
 		return 0;
-	give_up(share);
+	if (share->lease >= 0)
+		close(share->lease);
 
 	/* A container's own node has its own locks. This way is much slower. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", share->cmd_fd);
@@ -113,77 +132,53 @@ static int open_lease(struct verbs_share *share)
 	return errno == ENOENT ? ret : errno;
 }
 
-static int make_tag(struct verbs_share *share)
+static struct verbs_share *new_share(struct ibv_context *context, int fd)
 {
-	struct verbs_range tag;
-	int i, ret = 0;
+	struct verbs_share *share = malloc(sizeof(*share));
 
-	for (i = 0; i < TAG_ATTEMPTS; i++) {
-		share->id = (verbs_nonce() + i) % (NUM_BUCKETS * IDS_PER_BUCKET);
-		tag.start = (uint64_t)share->id << TAG_SHIFT;
-		tag.end = tag.start + VERBS_SHARE_VERSION;
-		ret = share_mark(share, tag, true);
-		if (ret != EAGAIN)
-			break;
-	}
-	if (!ret && fcntl(share->cmd_fd, F_SETSIG, share->id / IDS_PER_BUCKET + 1))
-		ret = errno;
-	return ret;
-}
-
-struct tag_search {
-	struct verbs_share *share;
-	uint64_t version;
-};
-
-static bool is_our_tag(struct verbs_range tag, void *arg)
-{
-	struct tag_search *search = arg;
-
-	if (verbs_is_locked(search->share->cmd_fd, tag))
-		return false;
-	search->share->id = tag.start >> TAG_SHIFT;
-	search->version = tag.end - tag.start;
-	return true;
-}
-
-static int find_tag(struct verbs_share *share, uint64_t bucket)
-{
-	struct verbs_range tags = {
-		bucket * IDS_PER_BUCKET << TAG_SHIFT,
-		(bucket + 1) * IDS_PER_BUCKET << TAG_SHIFT,
+	if (!share)
+		return NULL;
+	*share = (struct verbs_share){
+		.context = context, .cmd_fd = fd, .lease = -1, .token = -1
 	};
-	struct tag_search search = { .share = share };
+	cl_qmap_init(&share->holds);
+	list_add_tail(&shares, &share->entry);
+	return share;
+}
 
-	if (!verbs_lock_each(share->lease, tags, is_our_tag, &search))
-		return EOPNOTSUPP;
-	return search.version == VERBS_SHARE_VERSION ? 0 : EPROTO;
+/* For a context that no other process can have tagged. */
+struct verbs_share *verbs_share_found(struct ibv_context *context,
+				      uint32_t first_pd)
+{
+	struct verbs_share *share = new_share(context, context->cmd_fd);
+
+	if (!share)
+		return NULL;
+	if (verbs_tag_make(share, &first_pd)) {
+		verbs_share_close(share);
+		return NULL;
+	}
+	share->founder = true;
+	share->present = true;
+	return share;
 }
 
 /* Take part in fd's kernel context, which is on the same device as context. */
 struct verbs_share *verbs_share_open(struct ibv_context *context, int fd,
 				     bool may_tag)
 {
-	int bucket = fcntl(fd, F_GETSIG) - 1;
-	struct verbs_share *share;
+	struct verbs_share *share = new_share(context, fd);
 	int ret;
 
-	if (bucket < 0 && !may_tag) {
-		errno = EOPNOTSUPP;
-		return NULL;
-	}
-	share = calloc(1, sizeof(*share));
 	if (!share)
 		return NULL;
-	share->context = context;
-	share->cmd_fd = fd;
-	share->token = -1;
-	cl_qmap_init(&share->holds);
-	list_add_tail(&shares, &share->entry);
-
 	ret = open_lease(share);
+	if (!ret && may_tag && !verbs_tag_is_published(fd))
+		ret = verbs_tag_make(share, NULL);
+	else if (!ret)
+		ret = verbs_tag_find(share);
 	if (!ret)
-		ret = bucket < 0 ? make_tag(share) : find_tag(share, bucket);
+		ret = verbs_tag_publish(share);
 	if (ret) {
 		verbs_share_close(share);
 		errno = ret;
@@ -205,7 +200,7 @@ struct verbs_share *verbs_share_attach(struct ibv_context *context,
 	if (!sharing->share || sharing->share->lease >= 0)
 		return sharing->share;
 
-	ret = open_lease(sharing->share);
+	ret = verbs_tag_publish(sharing->share) ?: open_lease(sharing->share);
 	if (ret) {
 		errno = ret;
 		return NULL;
@@ -218,13 +213,6 @@ void verbs_share_close(struct verbs_share *share)
 	give_up(share);
 	list_del(&share->entry);
 	free(share);
-}
-
-/* Are both fds one open file? The buckets often settle it more cheaply. */
-bool verbs_share_same_context(int a, int b)
-{
-	return a == b || (fcntl(a, F_GETSIG) == fcntl(b, F_GETSIG) &&
-			  verbs_same_open_file(a, b));
 }
 
 int verbs_share_enter(struct verbs_share *share)

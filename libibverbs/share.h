@@ -8,6 +8,10 @@
  * which is a process's private open of the node, so a hold ends with its
  * process. Each kind is read through the other file.
  *
+ * A lease costs more than a program that never shares should pay. So a process
+ * that allocates a PD before it forks is the context's "founder", and takes no
+ * holds: it holds the PDs that are marked as its own, while it is present.
+ *
  * Processes of different releases meet here. Any change to the layout or to
  * the meaning of a lock needs a new VERBS_SHARE_VERSION; only tags keep their
  * form in every version.
@@ -30,8 +34,6 @@ enum verbs_share_area {
 	/* Holds, by handle. The last holder write-locks SHARE_IMPORTER. */
 	SHARE_CREATOR,
 	SHARE_IMPORTER,
-	/* Mark, by handle: its creator has taken a hold */
-	SHARE_LIVE,
 	/* Mark, of length n + 1: there were n async fds at the last import */
 	SHARE_CENSUS,
 	/* Mark, by slot: an importer has it, or had it and left objects */
@@ -48,7 +50,11 @@ struct verbs_share {
 	struct ibv_context *context;
 	int cmd_fd;
 	uint32_t id;
-	/* These three are given up by the child of a fork() */
+	uint32_t salt;
+	/* The founder's presence is on the context's async fd, or on the token */
+	bool present;
+	/* These four are given up by the child of a fork() */
+	bool founder;
 	int lease;
 	int token;
 	uint32_t slot;
@@ -64,6 +70,8 @@ struct verbs_sharing {
 	const struct verbs_share_ops *ops;
 	struct verbs_share *share;
 	unsigned int generation;
+	/* verbs_share_forks when the context was opened */
+	unsigned int forks;
 	/* Contexts that imports opened, because this one was in use */
 	struct list_head companions;
 	struct list_node companion_entry;
@@ -97,6 +105,32 @@ static inline struct verbs_range share_area(const struct verbs_share *share,
 	return share_range(share, area, 0, 1ULL << 40);
 }
 
+/* Below the areas, each id has its tag and then the marks of its PDs */
+#define SHARE_TAG_SHIFT 28
+#define SHARE_NUM_PDS (1U << (SHARE_TAG_SHIFT - 1))
+
+static inline uint64_t share_origin(uint64_t id)
+{
+	return (2 * id + 1) << (SHARE_TAG_SHIFT - 1);
+}
+
+/* A write lock if the founder holds the PD, and else a read lock. */
+static inline struct verbs_range share_pd_mark(const struct verbs_share *share,
+					       uint32_t handle)
+{
+	return verbs_byte(share_origin(share->id) + handle);
+}
+
+/*
+ * The sign of life of a slot's owner, where slot 0 is the founder's. It is not
+ * on the node, but on the one inode that all async fds and eventfds have.
+ */
+static inline struct verbs_range share_presence(const struct verbs_share *share,
+						uint32_t slot)
+{
+	return verbs_byte(((uint64_t)share->salt << 16 | share->id) << 16 | slot);
+}
+
 static inline int share_mark(const struct verbs_share *share,
 			     struct verbs_range range, bool set)
 {
@@ -118,14 +152,17 @@ static inline struct ibv_context *verbs_view(struct verbs_context *view,
 extern pthread_mutex_t verbs_share_lock;
 /* Changes in the child of a fork(), which inherits structs but no holds */
 extern unsigned int verbs_share_generation;
+/* Changes in the parent too */
+extern atomic_uint verbs_share_forks;
 
 void verbs_share_watch_forks(void);
+struct verbs_share *verbs_share_found(struct ibv_context *context,
+				      uint32_t first_pd);
 struct verbs_share *verbs_share_open(struct ibv_context *context, int fd,
 				     bool may_tag);
 struct verbs_share *verbs_share_attach(struct ibv_context *context,
 				       bool may_tag);
 void verbs_share_close(struct verbs_share *share);
-bool verbs_share_same_context(int a, int b);
 int verbs_share_enter(struct verbs_share *share);
 void verbs_share_exit(struct verbs_share *share);
 int verbs_share_hold(struct verbs_share *share, enum verbs_share_area area,
@@ -134,6 +171,13 @@ void verbs_share_release(struct verbs_share *share, enum verbs_share_area area,
 			 uint32_t handle);
 unsigned int verbs_share_holds(struct verbs_share *share,
 			       enum verbs_share_area area, uint32_t handle);
+
+/* share_tag.c */
+int verbs_tag_make(struct verbs_share *share, const uint32_t *first_pd);
+int verbs_tag_find(struct verbs_share *share);
+int verbs_tag_publish(struct verbs_share *share);
+bool verbs_tag_is_published(int fd);
+bool verbs_share_same_context(int a, int b);
 
 /* share_ledger.c. The first four need SHARE_MUTEX too. */
 int verbs_ledger_check(struct verbs_share *share);

@@ -14,7 +14,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <sys/stat.h>
 
 #include <ccan/array_size.h>
 
@@ -39,18 +38,6 @@ static void mark_entry(const struct verbs_share *share, uint32_t slot,
 {
 	if (slot && handle < NUM_HANDLES)
 		share_mark(share, entries(share, slot, handle, 1), set);
-}
-
-/* Every async fd on the machine has one inode, and ids are per node. */
-static struct verbs_range presence(const struct verbs_share *share)
-{
-	struct stat node = {};
-	uint64_t start;
-
-	fstat(share->cmd_fd, &node);
-	start = ((node.st_dev * 0x9e3779b1 + node.st_ino) & INT32_MAX) << 32 |
-		(uint64_t)share->id << 16;
-	return (struct verbs_range){ start, start + NUM_SLOTS };
 }
 
 /* The number of async fds in the kernel context, or -1. */
@@ -141,8 +128,8 @@ int verbs_ledger_enrol(struct verbs_share *share)
 						share->cmd_fd));
 	if (ret)
 		return ret;
-	rest = verbs_byte(presence(share).start + slot);
-	ret = verbs_lock(view.context.async_fd, F_RDLCK, rest);
+	ret = verbs_lock(view.context.async_fd, F_RDLCK,
+			 share_presence(share, slot));
 	/* Were the lock invisible, the others would take us for dead */
 	if (!ret && !verbs_same_inode(view.context.async_fd,
 				      share->context->async_fd))
@@ -155,6 +142,7 @@ int verbs_ledger_enrol(struct verbs_share *share)
 	}
 	share->token = view.context.async_fd;
 	share->slot = slot;
+	get_objects(share->context)->watch_all = true;
 	return 0;
 }
 
@@ -257,7 +245,6 @@ static int destroy_handle(struct verbs_share *share, uint32_t handle)
 
 struct sweep {
 	struct verbs_share *share;
-	uint64_t presence;
 	bool progress;
 	bool busy;
 };
@@ -295,7 +282,7 @@ static bool reclaim_slots(struct verbs_range range, void *arg)
 	for (; range.start < range.end; range.start++) {
 		slot = range.start % NUM_SLOTS;
 		if (verbs_is_locked(share->context->async_fd,
-				    verbs_byte(sweep->presence + slot)))
+				    share_presence(share, slot)))
 			continue;
 		verbs_lock_each(share->lease,
 				entries(share, slot, 0, NUM_HANDLES),
@@ -313,7 +300,7 @@ static struct verbs_range all_slots(const struct verbs_share *share)
 /* Destroy what dead importers made, unless a living one has imported it. */
 void verbs_ledger_reclaim(struct verbs_share *share)
 {
-	struct sweep sweep = { .share = share, .presence = presence(share).start };
+	struct sweep sweep = { .share = share };
 
 	/* Without it, no sign of life could be seen */
 	if (fcntl(share->context->async_fd, F_GETFD) < 0)

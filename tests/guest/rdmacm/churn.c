@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: threads create, use, wait and destroy while devices come and go
- * Cases: disassociating waiting
+ * Cases: disassociating waiting watched
  *
+ * "watched" has devices that wait, and RDMAV_ALLOW_DISASSOC_DESTROY.
  * T_REMOVALS sets the number of removals, and T_SEED the random choices.
  */
 #include <malloc.h>
@@ -25,6 +26,7 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 static struct t_device devices[2];
 static atomic_int verified[2];
 static atomic_bool stop;
+static bool watched;
 
 struct worker {
 	void (*work)(struct worker *worker);
@@ -86,7 +88,10 @@ static bool handle_event(struct session *session)
 	enum rdma_cm_event_type type;
 	struct rdma_cm_id *id;
 
-	T_OK(rdma_get_cm_event(session->channel, &event));
+	if (rdma_get_cm_event(session->channel, &event)) {
+		T_CHECK(watched && errno == ECONNABORTED);
+		return false;
+	}
 	T_CHECK(event->status != -1);
 	type = event->event;
 	id = event->id;
@@ -211,7 +216,25 @@ static void await_connection(struct worker *worker)
 	if (WORKS(rdma_listen(id, 1))) {
 		while (!rdma_get_request(id, &request))
 			rdma_destroy_ep(request);
-		T_EQUAL(errno, ENODEV);
+		T_CHECK(errno == ENODEV || (watched && errno == ECONNABORTED));
+	}
+	rdma_destroy_ep(id);
+}
+
+/* Nobody sends, and nobody reads the id's events. */
+static void await_completion(struct worker *worker)
+{
+	struct rdma_cm_id *id = try_bind(worker, NULL, RDMA_PS_TCP);
+	struct ibv_sge none = {};
+	struct ibv_wc wc;
+
+	if (!id)
+		return;
+	if (create_qp(id) && WORKS(rdma_post_recvv(id, NULL, &none, 1))) {
+		if (rdma_get_recv_comp(id, &wc) == 1)
+			T_EQUAL(wc.status, IBV_WC_WR_FLUSH_ERR);
+		else
+			T_EQUAL(errno, EIO);
 	}
 	rdma_destroy_ep(id);
 }
@@ -262,7 +285,8 @@ static void churn(int removals)
 	struct worker workers[] = {
 		{ connect_and_send, 0 }, { connect_and_send, 1 },
 		{ await_request, 0 },	 { await_connection, 1 },
-		{ hold_objects },	 { hold_objects },
+		{ hold_objects },
+		{ watched || !devices->waits ? await_completion : hold_objects },
 	};
 	size_t i;
 	int slot;
@@ -294,11 +318,13 @@ static void churn(int removals)
 int main(int argc, char *argv[])
 {
 	int removals = atoi(getenv("T_REMOVALS") ?: "10");
-	bool waiting = !strcmp(argv[1], "waiting");
+	bool waiting = strcmp(argv[1], "disassociating");
 	struct t_usage before = t_usage();
 	long heap;
 
 	t_seed();
+	watched = !strcmp(argv[1], "watched");
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", watched ? "1" : "0", 1));
 	devices[0] = t_plug(waiting ? "rxe-wait" : "rxe", 0);
 	devices[1] = t_plug(waiting ? "siw-wait" : "siw", 1);
 	/* The first round loads the providers and fills the caches. */

@@ -146,18 +146,12 @@ static void prepare(struct actor *actor, const struct scene *scene,
 		T_OK(rdma_migrate_id(actor->id, NULL));
 }
 
-static void judge(struct actor *actor, const struct t_device *device)
+static void judge(struct actor *actor)
 {
 	int (*call)(struct rdma_cm_id *id) = actor->scene->call;
 	int ret;
 
 	printf("scene %td\n", actor->scene - scenes);
-	/* A driver that waits leaves the QP and its channel as they are. */
-	if (call == receive && device->waits) {
-		T_EQUAL(rdma_disconnect(actor->id), -1);
-		T_CHECK(t_means_removal(errno));
-	}
-
 	ret = actor->blocked ? t_finish(&actor->call, 1) : call(actor->id);
 	if (call == read_until_removal || (call == receive && ret == 1))
 		return;
@@ -188,7 +182,7 @@ static void remove_side(struct t_device *devices, int side,
 
 	t_remove(&devices[side]);
 	for (actor = actors; actor < end; actor++)
-		judge(actor, &devices[side]);
+		judge(actor);
 	for (actor = actors; actor < end; actor++)
 		t_close_pair(&actor->pair);
 	t_check_usage(one_context);
@@ -205,6 +199,9 @@ int main(int argc, char *argv[])
 				      t_plug_linked(argv[1], 1) };
 	struct t_usage one_context;
 
+	/* Without it, nothing but the program would flush the QPs */
+	if (devices->waits)
+		T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	T_OK(rdma_destroy_id(t_bound_id(NULL, &devices[1], RDMA_PS_TCP)));
 	one_context = t_usage();
 	remove_side(devices, 0, one_context);
