@@ -67,6 +67,20 @@ int ucma_event_result(const struct rdma_cm_event *event)
 }
 
 /*
+ * The kernel's iWARP CM takes a second answer to a request until it has seen the
+ * first one through, and then stops the machine with BUG_ON().
+ */
+int ucma_check_unanswered(struct rdma_cm_id *id)
+{
+	struct ucma_id_state *state = ucma_id_state(id);
+
+	if (state->phase != UCMA_ACCEPTED ||
+	    id->verbs->device->transport_type != IBV_TRANSPORT_IWARP)
+		return 0;
+	return ERR(state->removed ? ENODEV : EINVAL);
+}
+
+/*
  * On a synchronous id, waits for the outcome of op and drops other events. addr
  * is the address that op was given, if it takes one.
  */

@@ -44,6 +44,7 @@ void ucma_advance(struct rdma_cm_id *id, enum ucma_phase from,
 		  enum ucma_phase to);
 void ucma_track_event(const struct rdma_cm_event *event);
 int ucma_event_result(const struct rdma_cm_event *event);
+int ucma_check_unanswered(struct rdma_cm_id *id);
 
 int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr);
 bool ucma_resume(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr,

@@ -151,6 +151,37 @@ static void refused(void)
 	T_OK(rdma_destroy_id(id));
 }
 
+/* Each command to the kernel's CM is one write(). */
+static long count_writes(void)
+{
+	FILE *io = T_CHECK(fopen("/proc/self/io", "re"));
+	long count;
+
+	T_EQUAL(fscanf(io, "%*s %*d %*s %*d %*s %*d syscw: %ld", &count), 1);
+	fclose(io);
+	return count;
+}
+
+/* The kernel refuses it too, or else dies: it must not be asked. */
+static void second_answer(void)
+{
+	struct t_device iwarp = t_plug("siw", 1);
+	struct t_pair pair = { .from = &iwarp, .own_qps = true };
+	struct rdma_conn_param param = {};
+	long writes;
+
+	t_advance(&pair, T_ACCEPTED);
+	param.qp_num = pair.server_qp->qp_num;
+	writes = count_writes();
+	T_ERRNO(rdma_reject(pair.server, NULL, 0), -1, EINVAL);
+	T_ERRNO(rdma_accept(pair.server, &param), -1, EINVAL);
+	T_EQUAL(count_writes(), writes);
+	t_advance(&pair, T_ESTABLISHED);
+	T_OK(rdma_disconnect(pair.server));
+	T_CHECK(count_writes() > writes);
+	t_close_pair(&pair);
+}
+
 int main(void)
 {
 	static const struct t_part parts[] = {
@@ -160,6 +191,7 @@ int main(void)
 		T_PART(status),
 		T_PART(clean_up),
 		T_PART(refused),
+		T_PART(second_answer),
 		{},
 	};
 
