@@ -86,7 +86,6 @@ void verbs_flush_qps(struct ibv_device *device)
 	pthread_mutex_lock(&lock);
 	list_for_each(&qps, object, flush.entry)
 		if (object->context->device == device)
-			ibv_modify_qp((void *)(uintptr_t)cl_qmap_key(&object->item),
-				      &attr, IBV_QP_STATE);
+			ibv_modify_qp(object->item.key, &attr, IBV_QP_STATE);
 	pthread_mutex_unlock(&lock);
 }

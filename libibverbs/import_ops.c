@@ -53,7 +53,7 @@ static struct ibv_pd *import_pd(struct ibv_context *context, uint32_t handle)
 /* verbs_share_dealloc_pd() keeps this from the kernel. */
 static void unimport_pd(struct ibv_pd *pd)
 {
-	get_objects(pd->context)->provider_ops.dealloc_pd(pd);
+	get_objects(pd->context)->provider_ops->dealloc_pd(pd);
 }
 
 static struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)
@@ -76,13 +76,6 @@ static void unimport_mr(struct ibv_mr *mr)
 {
 	free(verbs_get_mr(mr));
 }
-
-static const struct verbs_context_ops import_ops = {
-	.import_mr = import_mr,
-	.import_pd = import_pd,
-	.unimport_mr = unimport_mr,
-	.unimport_pd = unimport_pd,
-};
 
 static void watch(struct verbs_object *object, enum verbs_object_change change)
 {
@@ -115,8 +108,12 @@ void verbs_enable_sharing(struct verbs_context *vctx,
 	list_node_init(&sharing->companion_entry);
 	vctx->priv->sharing = sharing;
 	vctx->priv->objects->watch = watch;
-	if (ops->pd_size)
-		verbs_set_ops(vctx, &import_ops);
+	if (!ops->pd_size)
+		return;
+	vctx->priv->ops.import_mr = import_mr;
+	vctx->priv->ops.import_pd = import_pd;
+	vctx->priv->ops.unimport_mr = unimport_mr;
+	vctx->priv->ops.unimport_pd = unimport_pd;
 }
 
 /* The provider has destroyed its own objects by now. */
@@ -129,7 +126,8 @@ void verbs_disable_sharing(struct ibv_context *context)
 	pthread_mutex_lock(&verbs_share_lock);
 	list_del(&sharing->companion_entry);
 	if (sharing->share) {
-		verbs_ledger_leave(sharing->share);
+		if (sharing->share->slot)
+			verbs_ledger_leave(sharing->share);
 		verbs_share_close(sharing->share);
 	}
 	pthread_mutex_unlock(&verbs_share_lock);

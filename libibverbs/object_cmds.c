@@ -8,14 +8,6 @@
 
 #include "objects.h"
 
-struct verbs_object *verbs_prepare_cq(struct ibv_context *context,
-				      struct ibv_comp_channel *channel)
-{
-	struct verbs_parent parent = VERBS_PARENT(channel);
-
-	return verbs_object_prepare(context, &parent, 1);
-}
-
 /* The fields that the command ignores may hold anything. */
 struct verbs_object *verbs_prepare_qp(struct ibv_context *context,
 				      const struct ibv_qp_init_attr_ex *attr)
@@ -61,32 +53,6 @@ struct verbs_object *verbs_prepare_wq(struct ibv_context *context,
 					  VERBS_PARENT(attr->cq) };
 
 	return verbs_object_prepare(context, parents, ARRAY_SIZE(parents));
-}
-
-struct verbs_object *verbs_prepare_on_pd(struct ibv_pd *pd)
-{
-	struct verbs_parent parent = VERBS_PARENT(pd);
-
-	return verbs_object_prepare(pd->context, &parent, 1);
-}
-
-/* Record the result of a create command, and return it. */
-int verbs_cmd_created(struct verbs_object *object, int ret, void *ptr,
-		      const uint32_t *handle)
-{
-	verbs_object_commit(object, ret ? NULL : ptr, VERBS_OBJECT_KERNEL,
-			    ret ? 0 : *handle);
-	return ret;
-}
-
-struct verbs_object *verbs_cmd_destroying(struct ibv_context *context,
-					  void *ptr)
-{
-	struct verbs_object *object = verbs_object_get(context, ptr);
-
-	if (object)
-		verbs_object_notify(object, VERBS_OBJECT_DESTROYING);
-	return object;
 }
 
 /*

@@ -20,7 +20,7 @@
 
 static const struct verbs_context_ops *provider(struct ibv_context *context)
 {
-	return &get_objects(context)->provider_ops;
+	return get_objects(context)->provider_ops;
 }
 
 /*
@@ -56,7 +56,8 @@ static struct verbs_object *on_both(struct verbs_parent first,
  * order, but providers still reach a QP's CQs, SRQ and PD while destroying it.
  * While the device is there, the kernel knows best.
  */
-static int begin_destroy(struct verbs_object *object, bool by_command_layer)
+static inline int begin_destroy(struct verbs_object *object,
+				bool by_command_layer)
 {
 	if (!object)
 		return 0;
@@ -71,8 +72,8 @@ static int begin_destroy(struct verbs_object *object, bool by_command_layer)
 	return 0;
 }
 
-static int end_destroy(struct verbs_object *object, bool by_command_layer,
-		       int ret)
+static inline int end_destroy(struct verbs_object *object,
+			      bool by_command_layer, int ret)
 {
 	if (!object)
 		return ret;
@@ -328,7 +329,7 @@ static int rereg_mr(struct verbs_mr *vmr, int flags, struct ibv_pd *pd,
 		verbs_object_swap_parent(object, moved);
 		verbs_object_put(object);
 	}
-	verbs_object_put(moved);
+	verbs_object_commit(moved, NULL, VERBS_OBJECT_LOCAL, 0);
 	return ret;
 }
 
@@ -543,7 +544,7 @@ static const struct verbs_context_ops tracking_ops = {
 /* Call this once the provider has set its ops and made its own objects. */
 void verbs_track_objects(struct verbs_context *vctx)
 {
-	vctx->priv->objects->provider_ops = vctx->priv->ops;
+	*vctx->priv->objects->provider_ops = vctx->priv->ops;
 	vctx->priv->objects->count = 0;
 	verbs_set_ops(vctx, &tracking_ops);
 }

@@ -49,12 +49,17 @@ static void register_fork_handlers(void)
 struct verbs_objects *verbs_objects_alloc(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct verbs_objects *objects = calloc(1, sizeof(*objects));
+	struct verbs_objects *objects = malloc(sizeof(*objects));
+	struct verbs_context_ops *ops = malloc(sizeof(*ops));
 
-	if (!objects)
+	if (!objects || !ops) {
+		free(objects);
+		free(ops);
 		return NULL;
-	pthread_mutex_init(&objects->lock, NULL);
-	cl_qmap_init(&objects->index);
+	}
+	*objects = (struct verbs_objects){ .lock = PTHREAD_MUTEX_INITIALIZER,
+					   .provider_ops = ops };
+	address_map_init(&objects->index);
 	sem_init(&objects->async_turn, 0, 1);
 
 	pthread_once(&once, register_fork_handlers);
@@ -66,43 +71,46 @@ struct verbs_objects *verbs_objects_alloc(void)
 
 void verbs_objects_free(struct verbs_objects *objects)
 {
-	struct verbs_object *object;
+	struct address_map *index = &objects->index;
+	size_t i;
 
 	objects->closing = true;
-	while (!cl_is_qmap_empty(&objects->index)) {
-		object = container_of(cl_qmap_head(&objects->index),
-				      struct verbs_object, item);
-		verbs_object_forget(object);
-	}
+	for (i = 0; index->count; i++)
+		while (index->buckets[i])
+			verbs_object_forget(container_of(index->buckets[i],
+							 struct verbs_object, item));
+	address_map_destroy(index);
 	pthread_mutex_lock(&contexts_lock);
 	list_del(&objects->entry);
 	pthread_mutex_unlock(&contexts_lock);
-	sem_destroy(&objects->async_turn);
-	pthread_mutex_destroy(&objects->lock);
+	free(objects->provider_ops);
 	free(objects);
+}
+
+static void get_context(struct ibv_context *context)
+{
+	for (; context; context = get_objects(context)->outer)
+		get_objects(context)->count++;
 }
 
 void verbs_context_get(struct ibv_context *context)
 {
-	struct verbs_objects *objects = get_objects(context);
-
-	objects->count++;
-	if (objects->outer)
-		verbs_context_get(objects->outer);
+	get_context(context);
 }
 
-static void put_context(struct ibv_context *context, bool announce)
+static inline void put_context(struct ibv_context *context, bool announce)
 {
-	struct verbs_objects *objects = get_objects(context);
-	void (*idle)(struct ibv_context *context) = objects->idle;
-	struct ibv_context *outer = objects->outer;
+	do {
+		struct verbs_objects *objects = get_objects(context);
+		void (*idle)(struct ibv_context *context) = objects->idle;
+		struct ibv_context *outer = objects->outer;
 
-	announce &= !objects->closing;
-	/* At zero, another thread may close the context */
-	if (!--objects->count && announce && idle)
-		idle(context);
-	if (outer)
-		put_context(outer, announce);
+		announce &= !objects->closing;
+		/* At zero, another thread may close the context */
+		if (!--objects->count && announce && idle)
+			idle(context);
+		context = outer;
+	} while (context);
 }
 
 void verbs_context_put(struct ibv_context *context)
@@ -152,17 +160,6 @@ bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b)
 			  verbs_same_open_file(a->cmd_fd, b->cmd_fd));
 }
 
-/* The caller holds objects->lock. */
-struct verbs_object *verbs_object_lookup(struct verbs_objects *objects,
-					 const void *ptr)
-{
-	cl_map_item_t *item = cl_qmap_get(&objects->index, (uintptr_t)ptr);
-
-	if (item == cl_qmap_end(&objects->index))
-		return NULL;
-	return container_of(item, struct verbs_object, item);
-}
-
 struct verbs_object *verbs_object_get(struct ibv_context *context,
 				      const void *ptr)
 {
@@ -183,8 +180,6 @@ static void try_release(struct verbs_object *object)
 	struct verbs_objects *objects = get_objects(object->context);
 	int (*release)(void *ptr) = NULL;
 
-	if (!object->release)
-		return;
 	pthread_mutex_lock(&objects->lock);
 	if (object->exists && !object->users && !objects->closing) {
 		release = object->release;
@@ -192,31 +187,23 @@ static void try_release(struct verbs_object *object)
 	}
 	pthread_mutex_unlock(&objects->lock);
 	if (release)
-		release((void *)(uintptr_t)cl_qmap_key(&object->item));
+		release(object->item.key);
 }
 
-static void free_object(struct verbs_object *object)
+void verbs_object_free(struct verbs_object *object)
 {
 	struct ibv_context *context = object->context;
 	bool announce = object->in_destroy_verb;
-	int saved_errno = errno;
 	unsigned int i;
 
 	for (i = 0; i < object->num_parents; i++) {
 		object->parents[i]->users--;
-		try_release(object->parents[i]);
+		if (object->parents[i]->release)
+			try_release(object->parents[i]);
 		verbs_object_put(object->parents[i]);
 	}
 	free(object);
 	put_context(context, announce);
-	errno = saved_errno;
-}
-
-/* No lookup can find an object whose last reference is going. */
-void verbs_object_put(struct verbs_object *object)
-{
-	if (!--object->refs)
-		free_object(object);
 }
 
 struct verbs_object *verbs_object_prepare(struct ibv_context *context,
@@ -229,7 +216,7 @@ struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 
 	/* The kernel sees bare handles, and each context counts from 0 */
 	for (i = 0; i < num_parents; i++) {
-		if (parents[i].context &&
+		if (parents[i].context && parents[i].context != context &&
 		    !verbs_same_kernel_context(context, parents[i].context)) {
 			errno = EINVAL;
 			return NULL;
@@ -242,7 +229,7 @@ struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 		return NULL;
 	}
 	*object = (struct verbs_object){ .context = context, .refs = 1 };
-	verbs_context_get(context);
+	get_context(context);
 	if (!num_parents)
 		return object;
 
@@ -261,22 +248,16 @@ struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 	return object;
 }
 
-static void unindex(struct verbs_objects *objects, struct verbs_object *object)
-{
-	if (object->indexed) {
-		cl_qmap_remove_item(&objects->index, &object->item);
-		object->indexed = false;
-	}
-}
-
 void verbs_object_commit(struct verbs_object *object, void *ptr,
 			 enum verbs_object_kind kind, uint32_t handle)
 {
 	struct verbs_objects *objects = get_objects(object->context);
-	cl_map_item_t *item;
+	int error;
 
 	if (!ptr) {
+		error = errno;
 		verbs_object_put(object);
+		errno = error;
 		return;
 	}
 	object->kind = kind;
@@ -284,10 +265,7 @@ void verbs_object_commit(struct verbs_object *object, void *ptr,
 
 	pthread_mutex_lock(&objects->lock);
 	/* A destroy in another thread may have only just freed this address */
-	while ((item = cl_qmap_insert(&objects->index, (uintptr_t)ptr,
-				      &object->item)) != &object->item)
-		unindex(objects, container_of(item, struct verbs_object, item));
-	object->indexed = true;
+	address_map_insert(&objects->index, ptr, &object->item);
 	object->exists = true;
 	pthread_mutex_unlock(&objects->lock);
 
@@ -319,7 +297,7 @@ void verbs_object_forget(struct verbs_object *object)
 	pthread_mutex_lock(&objects->lock);
 	existed = object->exists;
 	object->exists = false;
-	unindex(objects, object);
+	address_map_remove(&objects->index, &object->item);
 	pthread_mutex_unlock(&objects->lock);
 	if (existed)
 		verbs_object_put(object);

@@ -13,8 +13,8 @@
 #include <ccan/list.h>
 #include <infiniband/cmd_write.h>
 #include <infiniband/lifetime.h>
-#include <util/cl_qmap.h>
 
+#include "address_map.h"
 #include "ibverbs.h"
 
 enum verbs_object_kind {
@@ -39,7 +39,7 @@ enum verbs_object_change {
 
 struct verbs_object {
 	/* Keyed by the address that the program knows it by */
-	cl_map_item_t item;
+	struct address_item item;
 	struct ibv_context *context;
 	enum verbs_object_kind kind;
 	uint32_t handle;
@@ -48,7 +48,6 @@ struct verbs_object {
 	/* One for existing, one for each user and each verb at work on it */
 	atomic_uint refs;
 	bool exists;
-	bool indexed;
 	/* Else it ends inside a create that failed, or inside the provider */
 	bool in_destroy_verb;
 	int (*_Atomic release)(void *object);
@@ -77,7 +76,7 @@ struct verbs_object {
 struct verbs_objects {
 	struct list_node entry;
 	pthread_mutex_t lock;
-	cl_qmap_t index;
+	struct address_map index;
 	atomic_long count;
 	void (*idle)(struct ibv_context *context);
 	bool owned;
@@ -88,7 +87,7 @@ struct verbs_objects {
 		      enum verbs_object_change change);
 	/* Else watch() hears only of PDs and of what is imported */
 	bool watch_all;
-	struct verbs_context_ops provider_ops;
+	struct verbs_context_ops *provider_ops;
 
 	/* See events.c */
 	sem_t async_turn;
@@ -131,25 +130,43 @@ void verbs_object_commit(struct verbs_object *object, void *ptr,
 			 enum verbs_object_kind kind, uint32_t handle);
 void verbs_object_swap_parent(struct verbs_object *a, struct verbs_object *b);
 
-struct verbs_object *verbs_object_lookup(struct verbs_objects *objects,
-					 const void *ptr);
 struct verbs_object *verbs_object_get(struct ibv_context *context,
 				      const void *ptr);
-void verbs_object_put(struct verbs_object *object);
+void verbs_object_free(struct verbs_object *object);
 void verbs_object_forget(struct verbs_object *object);
+
+/* The caller holds objects->lock. */
+static inline struct verbs_object *
+verbs_object_lookup(struct verbs_objects *objects, const void *ptr)
+{
+	struct address_item *item = *address_map_find(&objects->index, ptr);
+
+	return item ? container_of(item, struct verbs_object, item) : NULL;
+}
+
+/* No lookup can find an object whose last reference is going. */
+static inline void verbs_object_put(struct verbs_object *object)
+{
+	if (!--object->refs)
+		verbs_object_free(object);
+}
 
 static inline void verbs_object_notify(struct verbs_object *object,
 				       enum verbs_object_change change)
 {
 	struct verbs_objects *objects = get_objects(object->context);
-	int saved_errno;
+	int error;
 
 	if (!objects->watch || object->kind == VERBS_OBJECT_LOCAL ||
 	    (object->kind == VERBS_OBJECT_KERNEL && !objects->watch_all))
 		return;
-	saved_errno = errno;
+	if (change != VERBS_OBJECT_SURVIVED) {
+		objects->watch(object, change);
+		return;
+	}
+	error = errno;
 	objects->watch(object, change);
-	errno = saved_errno;
+	errno = error;
 }
 
 /* object_ops.c */
@@ -160,21 +177,48 @@ void verbs_track_objects(struct verbs_context *vctx);
  * and only some providers' AHs are kernel objects, so the command layer keeps
  * the records of these.
  */
-struct verbs_object *verbs_prepare_cq(struct ibv_context *context,
-				      struct ibv_comp_channel *channel);
 struct verbs_object *verbs_prepare_qp(struct ibv_context *context,
 				      const struct ibv_qp_init_attr_ex *attr);
 struct verbs_object *verbs_prepare_srq(struct ibv_pd *pd,
 				       const struct ibv_srq_init_attr_ex *attr);
 struct verbs_object *verbs_prepare_wq(struct ibv_context *context,
 				      const struct ibv_wq_init_attr *attr);
-struct verbs_object *verbs_prepare_on_pd(struct ibv_pd *pd);
-int verbs_cmd_created(struct verbs_object *object, int ret, void *ptr,
-		      const uint32_t *handle);
-struct verbs_object *verbs_cmd_destroying(struct ibv_context *context,
-					  void *ptr);
 int verbs_cmd_destroyed(struct verbs_object *object, int ret,
 			uint32_t *async_events, uint32_t *comp_events);
+
+static inline struct verbs_object *
+verbs_prepare_cq(struct ibv_context *context, struct ibv_comp_channel *channel)
+{
+	struct verbs_parent parent = VERBS_PARENT(channel);
+
+	return verbs_object_prepare(context, &parent, !!channel);
+}
+
+static inline struct verbs_object *verbs_prepare_on_pd(struct ibv_pd *pd)
+{
+	struct verbs_parent parent = VERBS_PARENT(pd);
+
+	return verbs_object_prepare(pd->context, &parent, 1);
+}
+
+/* Record the result of a create command, and return it. */
+static inline int verbs_cmd_created(struct verbs_object *object, int ret,
+				    void *ptr, const uint32_t *handle)
+{
+	verbs_object_commit(object, ret ? NULL : ptr, VERBS_OBJECT_KERNEL,
+			    ret ? 0 : *handle);
+	return ret;
+}
+
+static inline struct verbs_object *
+verbs_cmd_destroying(struct ibv_context *context, void *ptr)
+{
+	struct verbs_object *object = verbs_object_get(context, ptr);
+
+	if (object)
+		verbs_object_notify(object, VERBS_OBJECT_DESTROYING);
+	return object;
+}
 
 /* flush.c */
 bool verbs_qp_forbid_flush(struct ibv_qp *qp);

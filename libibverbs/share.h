@@ -21,6 +21,7 @@
 
 #include <ccan/list.h>
 #include <infiniband/sharing.h>
+#include <util/cl_qmap.h>
 
 #include "file_locks.h"
 #include "objects.h"

@@ -165,8 +165,7 @@ void verbs_ledger_disown(struct verbs_share *share)
  */
 void verbs_ledger_leave(struct verbs_share *share)
 {
-	if (!share->slot ||
-	    verbs_is_locked(share->lease,
+	if (verbs_is_locked(share->lease,
 			    entries(share, share->slot, 0, NUM_HANDLES)) ||
 	    verbs_lock(share->lease, F_WRLCK, share_byte(share, SHARE_MUTEX, 0)))
 		return;
