@@ -50,6 +50,8 @@ struct verbs_object {
 	bool exists;
 	/* Else it ends inside a create that failed, or inside the provider */
 	bool in_destroy_verb;
+
+	/* Destroys the object once it has no user */
 	int (*_Atomic release)(void *object);
 
 	/* Events given to the program, and whether it gets any more */
