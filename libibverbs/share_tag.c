@@ -70,11 +70,13 @@ static uint32_t search(struct verbs_share *share, uint64_t first, uint64_t end)
 {
 	struct verbs_range tag = { first << SHARE_TAG_SHIFT,
 				   end << SHARE_TAG_SHIFT };
-	uint64_t id;
+	uint64_t id, next;
 
 	if (!verbs_lock_find(share->lease, &tag))
 		return 0;
 	id = tag.start >> SHARE_TAG_SHIFT;
+	/* Some other program's lock may cover many ids */
+	next = ((tag.end - 1) >> SHARE_TAG_SHIFT) + 1;
 	tag = (struct verbs_range){ id << SHARE_TAG_SHIFT, share_origin(id) };
 	/* Look again, or a context that has just ended would pass for ours */
 	if (!verbs_is_locked(share->cmd_fd, tag) &&
@@ -82,7 +84,7 @@ static uint32_t search(struct verbs_share *share, uint64_t first, uint64_t end)
 		share->id = id;
 		return tag.end - tag.start;
 	}
-	return search(share, first, id) ?: search(share, id + 1, end);
+	return search(share, first, id) ?: search(share, next, end);
 }
 
 int verbs_tag_find(struct verbs_share *share)

@@ -131,6 +131,10 @@ static void cannot_share(void)
 	T_OK(fcntl(fd, F_OFD_SETLK, &everything));
 	open_only(0);
 	never_share(0);
+	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
+	T_ERRNO(ibv_import_pd(t_me.context, t_me.context->cmd_fd, t_me.pd->handle),
+		NULL, EOPNOTSUPP);
+	T_OK(t_dealloc(0));
 	T_OK(t_close(0));
 }
 
