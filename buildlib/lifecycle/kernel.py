@@ -28,6 +28,19 @@ def digest(paths: List[Path]) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def close_siw_race(siw: Path) -> None:
+    """siw answers a request first, and only then lets the QP read the socket.
+
+    A message that arrives in between stays unread, and its sender hangs.
+    """
+    path = siw / "siw_cm.c"
+    before, name, accept = path.read_text().partition("int siw_accept(")
+    path.write_text(before + name + re.sub(
+        r"(?=\trv = siw_send_mpareqrep\()",
+        "\tif (!wait_for_peer_rts)\n\t\tsiw_qp_socket_assoc(cep, qp);\n",
+        accept, count=1))
+
+
 class Kernel:
     def __init__(self) -> None:
         self.root = cache_dir() / "kernel"
@@ -76,6 +89,7 @@ class Kernel:
         makefile.write_text(makefile.read_text().replace(
             " /usr/src/", f" {self.root}/usr/src/"))
         siw = self.root / "source/drivers/infiniband/sw/siw"
+        close_siw_race(siw)
         self.make(release, siw, "CONFIG_RDMA_SIW=m")
         shutil.copy(siw / "siw.ko", self.root / "lib/modules" / release)
         run("depmod", "-b", self.root, release, env={"PATH": SBIN_PATH})
