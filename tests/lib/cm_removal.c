@@ -12,15 +12,15 @@
 static const char make_link[] =
 	"set -e\n"
 	"modprobe -d /run/kernel -C /dev/null veth\n"
-	"ip link add link0 address 02:00:00:00:00:00 type veth "
-	"peer name link1 address 02:00:00:00:00:01\n"
+	"ip link add link0 address 02:00:00:00:00:00 type veth \\\n"
+	"  peer name link1 address 02:00:00:00:00:01\n"
 	"for end in 0 1; do\n"
 	"  echo 1 >/proc/sys/net/ipv4/conf/link$end/accept_local\n"
 	"  echo 1000 >/proc/sys/net/ipv4/neigh/link$end/mcast_solicit\n"
 	"  ip address add 203.0.113.$((end + 1))/24 dev link$end\n"
 	"  ip link set link$end up\n"
-	"  ip neighbour add 203.0.113.$((2 - end)) dev link$end "
-	"lladdr 02:00:00:00:00:0$((1 - end))\n"
+	"  ip neighbour add 203.0.113.$((2 - end)) dev link$end \\\n"
+	"    lladdr 02:00:00:00:00:0$((1 - end))\n"
 	"done\n";
 
 struct t_device t_plug_linked(const char *kind, int slot)

@@ -18,16 +18,16 @@ static const struct state {
 	size_t id;
 	bool removed;
 } states[] = {
-#define STATE(name, step, id) name, step, offsetof(struct t_pair, id)
-	{ STATE("fresh", T_FRESH, client) },
-	{ STATE("bound", T_BOUND, client) },
-	{ STATE("listening", T_LISTENING, listener) },
-	{ STATE("address resolved", T_ADDR_RESOLVED, client) },
-	{ STATE("route resolved", T_ROUTE_RESOLVED, client) },
-	{ STATE("requested", T_REQUESTED, server) },
-	{ STATE("connected", T_ESTABLISHED, client) },
-	{ STATE("disconnected", T_DISCONNECTED, client) },
-	{ STATE("removed", T_ESTABLISHED, client), true },
+#define ID(member) offsetof(struct t_pair, member)
+	{ "fresh", T_FRESH, ID(client) },
+	{ "bound", T_BOUND, ID(client) },
+	{ "listening", T_LISTENING, ID(listener) },
+	{ "address resolved", T_ADDR_RESOLVED, ID(client) },
+	{ "route resolved", T_ROUTE_RESOLVED, ID(client) },
+	{ "requested", T_REQUESTED, ID(server) },
+	{ "connected", T_ESTABLISHED, ID(client) },
+	{ "disconnected", T_DISCONNECTED, ID(client) },
+	{ "removed", T_ESTABLISHED, ID(client), true },
 };
 
 static struct t_device device;
