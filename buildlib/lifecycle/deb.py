@@ -92,7 +92,7 @@ def adapt_to_debian_13(debian: Path) -> None:
     for path in list(debian.iterdir()):
         if path.is_file() and path.name not in ("changelog", "copyright"):
             text = re.sub(rf"\b({names})\b(?!-)", r"\1t64", path.read_text())
-            text = re.sub(r"(?m)(^|[\[ ]|=/)lib/(systemd|udev)/",
+            text = re.sub(r"(?m)((?:^|[\[ =])/?)lib/(systemd|udev)/",
                           r"\1usr/lib/\2/", text)
             path.write_text(re.sub(
                 rf"(?m)^Package: ({names})t64\n",
