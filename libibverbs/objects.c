@@ -142,7 +142,7 @@ bool verbs_context_has_reader(struct ibv_context *context)
 
 bool verbs_context_gone(struct ibv_context *context)
 {
-	struct ib_uverbs_query_device_resp resp;
+	struct ib_uverbs_query_device_resp resp = {};
 	struct ibv_query_device req;
 	int saved_errno = errno;
 	int ret;
