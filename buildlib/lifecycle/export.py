@@ -1,25 +1,29 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 """Exporting the series, and checking that its stored form is sound."""
+import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator, List, Tuple
 
-from . import ported, series
+from . import ported, series, topics
 from .base import Base, all_bases
 from .git import Git
 from .util import ROOT, Error
 
 SOURCE_FOLDERS = ("libibverbs", "librdmacm", "providers")
+ORIGIN = re.compile(r'(?m)^(Fixes: [0-9a-f]{12} \(".+"\)|No-fixes: \S.*)$')
 
 
 @contextmanager
-def assembled(base: Base) -> Iterator[Tuple[Git, str, str]]:
+def assembled(base: Base, topic: str = "",
+              trailers: bool = False) -> Iterator[Tuple[Git, str, str]]:
     """A scratch repository, the release's commit and the series' last."""
     with tempfile.TemporaryDirectory() as scratch:
         git = Git.init(Path(scratch))
         start = base.fetch_into(git)
-        yield git, start, series.assemble(git, base, start)
+        yield git, start, series.assemble(git, base, start, last_topic=topic,
+                                          trailers=trailers)
 
 
 def format_patches(git: Git, start: str, tip: str, out: Path,
@@ -31,12 +35,32 @@ def format_patches(git: Git, start: str, tip: str, out: Path,
                GIT_LITERAL_PATHSPECS="0").splitlines()
 
 
-def export(base: Base, out: Path) -> List[str]:
+def cover_letter(git: Git, start: str, tip: str, base: Base,
+                 name: str) -> str:
+    """A topic's own words, those of the topics that it needs, and a list."""
+    known = topics.read()
+    patches = [patch for _, patch in series.load(base)[0]]
+    text = (git("log", "-1", "--format=From: %an <%ae>%nDate: %aD", tip)
+            + f"\nSubject: [PATCH 0/{len(git.commits(start, tip))}] "
+            f"{known[name].title}\n\n{known[name].text}\n\n"
+            f"The patches apply to rdma-core {base.name}.\n")
+    for each in list(known)[:topics.rank(name)]:
+        text += f"\n{known[each].title}:\n" + "".join(
+            f"  {patch.subject}\n" for patch in patches if patch.topic == each)
+    return f"{text}\n{git('diff', '--stat=76', start, tip)}\n"
+
+
+def export(base: Base, out: Path, topic: str = "") -> List[str]:
     """Write numbered patches for git am, new files included."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise Error(f"{out} is not an empty folder; name a new one")
-    with assembled(base) as (git, start, tip):
-        return format_patches(git, start, tip, out)
+    with assembled(base, topic) as (git, start, tip):
+        mails = format_patches(git, start, tip, out)
+        if topic and mails:
+            # Not .patch: git am would stop at a mail that has no diff.
+            (out / "0000-cover-letter.txt").write_text(
+                cover_letter(git, start, tip, base, topic))
+        return mails
 
 
 def strays(base: Base) -> List[str]:
@@ -66,7 +90,14 @@ def check(base: Base) -> List[str]:
         why, signed, _ = patch.body.partition("Signed-off-by: ")
         if not why.strip() or not signed:
             faults.append(f"{path} needs an explanation and a sign-off")
-    with assembled(base) as (git, start, tip):
+        if patch.topic == topics.FIXES and not ORIGIN.search(patch.body):
+            faults.append(f"{path} needs 'Fixes: HASH (\"SUBJECT\")' with 12 "
+                          "digits, or 'No-fixes: REASON'")
+    ranks = [topics.rank(patch.topic) for _, patch in patches]
+    if ranks != sorted(ranks):
+        faults.append(f"{series.series_path(base)} has the topics in another "
+                      "order than buildlib/topics; refresh it")
+    with assembled(base, trailers=True) as (git, start, tip):
         fresh = series.disassemble(git, base, start, tip)
         faults += [f"{path} is out of date; run 'buildlib/series checkout', "
                    "then 'buildlib/series refresh'"

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 """The stored form of one commit.
 
-A patch is a mail whose diff touches upstream's files only. Each file that the
-commit adds is named by an "Adds:" trailer, and kept whole at its own path.
+A patch is a mail. Each file that the commit adds is not in its diff, but named
+by an "Adds:" trailer and kept whole at its own path, as the last patch leaves
+it.
 """
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Dict, List, Set
 
+from . import topics
 from .util import Error
 
 FORMAT = re.compile(r"From: (?P<name>.+) <(?P<email>.*)>\n"
@@ -35,6 +37,8 @@ class Patch:
     body: str
     adds: List[str]
     diff: str
+    # From the series file; the patch's own file does not say.
+    topic: str = ""
 
     @classmethod
     def parse(cls, text: str, origin: str) -> "Patch":
@@ -64,15 +68,17 @@ class Patch:
                 + "".join(f"Adds: {path}\n" for path in self.adds)
                 + (f"---\n{self.diff}" if self.diff else ""))
 
-    def message(self) -> str:
-        return f"{self.subject}\n\n{self.body}"
+    def message(self, with_topic: bool = True) -> str:
+        return f"{self.subject}\n\n{self.body}" + (
+            f"{topics.TRAILER}{self.topic}\n" if with_topic and self.topic
+            else "")
 
     def file_name(self) -> str:
         slug = re.sub(r"[^a-z0-9_]+", "-", self.subject.lower())
         return slug.strip("-") + ".patch"
 
     def file_diffs(self) -> Dict[str, str]:
-        return {diff.split()[2][len("a/"):]: diff
+        return {diff.partition("\n")[0].rpartition(" b/")[2]: diff
                 for diff in re.split(r"(?m)^(?=diff --git )", self.diff)[1:]}
 
     def component(self) -> str:

@@ -5,7 +5,6 @@ The file "ported" has a section for each patch that the base omits, or keeps a
 version of its own of. The section holds a digest of the default base's change
 to each file. While that matches, the decision that was taken still stands.
 """
-import configparser
 import hashlib
 import re
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Dict, List
 from . import series
 from .base import Base, default_base, read_lines
 from .patch import Patch
-from .util import ROOT, Error
+from .util import ROOT, read_sections
 
 HEADER = "# Written by 'buildlib/series port'.\n"
 
@@ -38,14 +37,7 @@ def digests(patch: Patch) -> Dict[str, str]:
 
 
 def read(base: Base) -> Record:
-    path = base.folder / "ported"
-    parser = configparser.ConfigParser(interpolation=None, delimiters=["="])
-    setattr(parser, "optionxform", str)
-    try:
-        parser.read(path, "utf-8-sig")
-    except (configparser.Error, UnicodeError) as err:
-        raise Error(f"{path} is damaged; restore it with git\n{err}") from None
-    sections = {name: dict(parser[name]) for name in parser.sections()}
+    sections = read_sections(base.folder / "ported")
     return {name: Entry(omitted=keys.pop("omitted", ""), digests=keys)
             for name, keys in sections.items()}
 
@@ -103,8 +95,8 @@ def check(base: Base) -> List[str]:
         if name not in have and not (entry and entry.omitted):
             faults.append(f"{name} is missing from {base.name}")
         elif (entry and entry.digests != digests(original)) or (
-                name in have and (have[name][1].body, have[name][1].adds)
-                != (original.body, original.adds)):
+                name in have and (have[name][1].message(), have[name][1].adds)
+                != (original.message(), original.adds)):
             faults.append(f"{name} has changed since it was ported")
     if [name for name in have if name in wanted] != [
             name for name in wanted if name in have]:

@@ -3,12 +3,14 @@
 import os
 import re
 import tempfile
+from pathlib import Path
 from typing import Dict, List, NamedTuple, Tuple
 
+from . import topics
 from .base import Base, all_bases, default_base, read_lines
 from .git import Git, identity
 from .patch import Patch, without_line_numbers
-from .util import ROOT, Error, say
+from .util import ROOT, Error
 
 
 class File(NamedTuple):
@@ -54,12 +56,15 @@ def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
     """A base's patches in order, and every file of its series."""
     listing = series_path(base)
     files = {listing: read_file(listing, f"base {base.name}")}
+    paths = read_lines(ROOT / listing)
+    topic_of = topics.parse_listing(files[listing].data.decode("utf-8-sig"))
     patches = []
-    for path in read_lines(ROOT / listing):
+    for path in paths:
         if path in files:
             raise Error(f"{listing} lists {path} twice; remove one")
         files[path] = read_file(path, listing)
         patch = read_patch(path, base)
+        patch.topic = topic_of[path]
         patches.append((path, patch))
         for added in patch.adds:
             if added in files:
@@ -68,9 +73,37 @@ def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
     return patches, files
 
 
-def assemble(git: Git, base: Base, start: str, fuzz: bool = False) -> str:
+def first_versions(patches: List[Tuple[str, Patch]], files: Files) -> Files:
+    """Our files as they are added: the stored ones, less later patches."""
+    added = {path for _, patch in patches for path in patch.adds}
+    first = dict(files)
+    with tempfile.TemporaryDirectory() as scratch:
+        for origin, patch in reversed(patches):
+            for path, diff in patch.file_diffs().items():
+                if path not in added:
+                    continue
+                copy = Path(scratch, path)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(first[path].data)
+                try:
+                    Git(Path(scratch))("apply", "-R", "--whitespace=nowarn",
+                                       stdin=diff.encode())
+                except Error as err:
+                    raise Error(f"{path} was changed where {origin} extends "
+                                f"it: {err}\nRestore the file with git, and "
+                                "make the change in the work tree.") from None
+                first[path] = first[path]._replace(data=copy.read_bytes())
+    return first
+
+
+def assemble(git: Git, base: Base, start: str, fuzz: bool = False,
+             last_topic: str = "", trailers: bool = True) -> str:
     """Commit the series on top of start, touching no work tree or branch."""
     patches, files = load(base)
+    files = first_versions(patches, files)
+    if last_topic:
+        patches = [(path, patch) for path, patch in patches
+                   if topics.rank(patch.topic) <= topics.rank(last_topic)]
     upstream = set(git.lines("ls-tree", "-r", "--name-only", start))
     tip = start
     with tempfile.TemporaryDirectory() as scratch:
@@ -103,13 +136,12 @@ def assemble(git: Git, base: Base, start: str, fuzz: bool = False) -> str:
                 index("update-index", "--add", "--cacheinfo",
                       f"{mode},{blob},{added}")
             tip = git("commit-tree", "-p", tip, index("write-tree"),
-                      stdin=patch.message().encode(),
+                      stdin=patch.message(trailers).encode(),
                       **identity(patch.name, patch.email, patch.date))
     return tip
 
 
-def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
-    """One commit as a patch; ours lists the files that earlier ones added."""
+def to_patch(git: Git, commit: str) -> Patch:
     name, email, date, subject, body = git(
         "log", "-1", "--format=%an%x00%ae%x00%aD%x00%s%x00%b",
         commit).split("\0")
@@ -117,10 +149,7 @@ def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
     fields = git("diff-tree", "-r", "-z", "--no-renames", "--name-status",
                  f"{commit}^", commit).split("\0")
     for status, path in zip(fields[::2], fields[1::2]):
-        if path in ours:
-            say(f"{path}: the change in '{subject}' moves to the patch that "
-                "adds the file")
-        elif status == "A":
+        if status == "A":
             adds.append(path)
         else:
             edits.append(path)
@@ -129,8 +158,9 @@ def to_patch(git: Git, commit: str, ours: List[str]) -> Patch:
     if re.search("(?m)^Binary files |\ufffd", diff):
         raise Error(f"'{subject}' changes {', '.join(edits)}, and a patch can "
                     "hold UTF-8 text only; amend the commit")
-    patch = Patch(name, email, date, subject, body + "\n" if body else "",
-                  adds, re.sub(r"(?m)^index \w+\.\.\w+( \d+)?\n", "", diff))
+    body, topic = topics.split_trailer(body + "\n" if body else "")
+    patch = Patch(name, email, date, subject, body, adds,
+                  re.sub(r"(?m)^index \w+\.\.\w+( \d+)?\n", "", diff), topic)
     patch.check_adds()
     return patch
 
@@ -155,20 +185,19 @@ def patch_path(base: Base, patch: Patch) -> Tuple[str, File]:
 def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
     """The files that store the commits from start to tip."""
     files: Files = {}
-    order: List[str] = []
-    ours: List[str] = []
+    order: List[Tuple[str, str]] = []
+    topic = ""
     for commit in git.commits(start, tip):
-        patch = to_patch(git, commit, ours)
+        patch = to_patch(git, commit)
+        topic = patch.topic or topic
         if not patch.adds and not patch.diff:
-            raise Error(f"'{patch.subject}' changes no file of upstream's and "
-                        "adds none; make it a fixup! of the patch it amends")
+            raise Error(f"'{patch.subject}' changes no file; drop it")
         path, content = patch_path(base, patch)
         if path in files:
             raise Error(f"two commits are called '{patch.subject}'; reword "
                         "one")
         files[path] = content
-        order.append(path)
-        ours += patch.adds
+        order.append((path, topic))
         for added in patch.adds:
             entry = git("ls-tree", tip, "--", added).split()
             if not entry:
@@ -176,8 +205,7 @@ def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
                             "commit deletes it; amend the first")
             files[added] = File(git.raw("cat-file", "blob", entry[2]),
                                 entry[0] == "100755")
-    files[series_path(base)] = File(
-        "".join(f"{path}\n" for path in order).encode())
+    files[series_path(base)] = File(topics.listing(order).encode())
     return files
 
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 """Paths, errors and subprocess calls that every tool shares."""
+import configparser
 import fcntl
 import os
 import shlex
@@ -7,7 +8,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Iterator, Mapping, NoReturn, Optional, Union
+from typing import (Callable, Dict, Iterator, Mapping, NoReturn, Optional,
+                    Union)
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ROOT / "build/packages"
@@ -29,6 +31,17 @@ def cache_dir() -> Path:
 def vendor_tag() -> str:
     """What marks a package's version as ours."""
     return "lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
+
+
+def read_sections(path: Path) -> Dict[str, Dict[str, str]]:
+    """The [sections] of a file of "key = value" lines, which may be absent."""
+    parser = configparser.ConfigParser(interpolation=None, delimiters=["="])
+    setattr(parser, "optionxform", str)
+    try:
+        parser.read(path, "utf-8-sig")
+    except (configparser.Error, UnicodeError) as err:
+        raise Error(f"{path} is damaged; restore it with git\n{err}") from None
+    return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def say(message: str) -> None:

@@ -3,8 +3,9 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from typing import List
 
-from . import ported, series
+from . import ported, series, topics
 from .base import Base
 from .git import Git
 from .util import Error, say
@@ -22,10 +23,10 @@ class WorkTree:
         self.stamp = self.path / ".git/series-stamp"
         self.port_state = self.path / ".git/series-port"
 
-    def fingerprint(self, patched: bool = True) -> str:
+    def fingerprint(self, patched: bool = True, topic: str = "") -> str:
         files = series.load(self.base)[1] if patched else {}
         content = repr((self.base.ref, sorted(files.items()))).encode()
-        return f"{self.base.name} {hashlib.sha256(content).hexdigest()}"
+        return f"{self.base.name} {hashlib.sha256(content).hexdigest()}{topic}"
 
     def busy(self) -> bool:
         return any((self.path / ".git" / name).exists() for name in
@@ -52,9 +53,9 @@ class WorkTree:
         self.stamp.touch()
 
     def checkout(self, patched: bool = True, rebase: bool = False,
-                 fuzz: bool = False) -> None:
+                 fuzz: bool = False, topic: str = "") -> None:
         """Bring the tree up to date, rewriting only files that change."""
-        fingerprint = self.fingerprint(patched)
+        fingerprint = self.fingerprint(patched, topic)
         if not self.stamp.exists():
             self.create()
         elif self.stamp.read_text() == fingerprint:
@@ -70,7 +71,7 @@ class WorkTree:
                 "checkout --rebase' to keep both, or delete the folder to "
                 "drop that work.")
         start = self.base.fetch_into(self.git)
-        tip = (series.assemble(self.git, self.base, start, fuzz)
+        tip = (series.assemble(self.git, self.base, start, fuzz, topic)
                if patched else start)
         old = self.git.resolve(STORED)
         if not carry:
@@ -91,14 +92,26 @@ class WorkTree:
             raise Error(f"{err}\nResolve this in {self.path}, then run "
                         "'git rebase --continue' there.") from None
 
-    def squash_fixups(self) -> str:
-        """HEAD with fixup! commits folded in.
+    @staticmethod
+    def by_topic(git: Git) -> List[str]:
+        """The commits in the topics' order; one that names none stays put."""
+        topic, ranks = "", {}
+        for entry in git("log", "-z", "--reverse", "--format=%H%n%b",
+                         f"{START}..HEAD").split("\0")[:-1]:
+            commit, _, body = entry.partition("\n")
+            topic = topics.split_trailer(body)[1] or topic
+            ranks[commit] = topics.rank(topic)
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def tidy(self) -> str:
+        """HEAD with fixup! commits folded in, and sorted by topic.
 
         Done aside, so that the build does not see every file as changed.
         """
         subjects = self.git.lines("log", "--format=%s", f"{START}..HEAD")
         marks = ("fixup! ", "amend! ", "squash! ")
-        if not any(subject.startswith(marks) for subject in subjects):
+        if (not any(subject.startswith(marks) for subject in subjects) and
+                self.by_topic(self.git) == self.git.commits(START, "HEAD")):
             return self.git.resolve("HEAD")
         with tempfile.TemporaryDirectory() as scratch:
             self.git("worktree", "add", "-q", "--detach", scratch)
@@ -110,10 +123,15 @@ class WorkTree:
                     if subject.startswith(marks)]
                 if left:
                     raise Error(f"'{left[0]}' names no earlier commit")
+                todo = "".join(f"pick {commit}\n"
+                               for commit in self.by_topic(aside))
+                aside("rebase", "-i", START, TODO=todo,
+                      GIT_SEQUENCE_EDITOR='printf %s "$TODO" >')
                 return aside.resolve("HEAD")
             except Error as err:
                 raise Error(f"{err}\nRun 'git rebase -i --autosquash base' "
-                            f"in {self.path}, then refresh again.") from None
+                            f"in {self.path}, put each commit with its topic, "
+                            "then refresh again.") from None
             finally:
                 self.git("worktree", "remove", "--force", scratch)
 
@@ -128,7 +146,7 @@ class WorkTree:
         if self.stamp.read_text() != self.fingerprint():
             raise Error(f"the series has changed since {self.path} was checked"
                         " out; run 'buildlib/series checkout --rebase' first")
-        self.store(self.squash_fixups(), ported.read(self.base))
+        self.store(self.tidy(), ported.read(self.base))
 
     def store(self, head: str, record: ported.Record) -> None:
         start = self.git.resolve(START)
