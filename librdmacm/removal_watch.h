@@ -7,14 +7,18 @@
 
 #include <infiniband/verbs.h>
 
-/* Call these for each use of an open context, and for each QP of an id. */
+/* Call these after opening a context and before closing it. */
+void ucma_watch_opened(struct ibv_device *device);
+void ucma_watch_closing(struct ibv_device *device);
+
+/* Call these for each later use of the context, and for each QP of an id. */
 void ucma_watch_device(struct ibv_device *device);
 void ucma_watch_qp(struct ibv_qp *qp);
 
 /* sysfs_ino is the inode that device->dev_path had while it was there. */
 bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino);
 
-/* In cma.c: acts on removals, and returns whether any context is left open. */
+/* In cma.c: acts on removals. Returns true if it must be called again. */
 bool ucma_check_devices(void);
 
 #endif

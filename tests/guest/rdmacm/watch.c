@@ -5,6 +5,7 @@
  * Cases: rxe-wait siw-wait
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "cm.h"
@@ -131,6 +132,28 @@ static void variable_off(void)
 	T_EQUAL(count_threads(), 1);
 }
 
+static void alias_only(void)
+{
+	T_OK(unsetenv("RDMAV_ALLOW_DISASSOC_DESTROY"));
+	T_OK(setenv("MLX5_DEVICE_FATAL_CLEANUP", "1", 1));
+	use_and_leave();
+	T_EQUAL(count_threads(), 1);
+}
+
+/* The signal's default action would end the process if the thread took it. */
+static void signals_stay_pending(void)
+{
+	sigset_t set;
+
+	use_and_leave();
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	T_OK(pthread_sigmask(SIG_BLOCK, &set, NULL));
+	T_OK(kill(getpid(), SIGUSR1));
+	usleep(300000);
+	T_EQUAL(sigwaitinfo(&set, NULL), SIGUSR1);
+}
+
 int main(int argc, char *argv[])
 {
 	static const struct t_part parts[] = {
@@ -140,6 +163,8 @@ int main(int argc, char *argv[])
 		T_PART(main_ends_its_thread),
 		T_PART(forked),
 		T_PART(variable_off),
+		T_PART(alias_only),
+		T_PART(signals_stay_pending),
 		{},
 	};
 
