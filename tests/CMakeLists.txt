@@ -14,13 +14,39 @@ add_compile_definitions("T_BASE=${BASE_MAJOR}")
 include_directories(lib "${PROJECT_BINARY_DIR}/upstream/include")
 include(examples.cmake)
 
+file(STRINGS "${PROJECT_SOURCE_DIR}/buildlib/topics" TOPICS REGEX "^\\[.*\\]$")
+list(TRANSFORM TOPICS REPLACE "^.(.*).$" "\\1")
+
+# Whether this build stops before the topic that a file's "Topic:" line names.
+# Without that line, the file needs the whole series.
+function(lacks_topic OUT SOURCE)
+  file(STRINGS "${SOURCE}" FIRST REGEX "^ \\* Topic: ")
+  string(REPLACE " * Topic: " "" FIRST "${FIRST}")
+  if (NOT FIRST)
+    list(GET TOPICS -1 FIRST)
+  endif()
+  list(FIND TOPICS "${FIRST}" NEEDED)
+  list(FIND TOPICS "${TOPIC}" BUILT)
+  if (NEEDED EQUAL -1)
+    message(FATAL_ERROR "${SOURCE}: buildlib/topics has no topic ${FIRST}")
+  elseif (TOPIC AND BUILT LESS NEEDED)
+    set(${OUT} TRUE PARENT_SCOPE)
+  else()
+    set(${OUT} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 # The C files under a folder, less those that this build cannot compile.
 function(find_sources OUT DIR)
   file(GLOB_RECURSE FOUND CONFIGURE_DEPENDS
     RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "${DIR}/*.c")
   foreach(SOURCE ${FOUND})
     file(STRINGS "${SOURCE}" NEEDS REGEX "^ \\* Needs:.* series")
-    if (UNPATCHED AND NEEDS)
+    lacks_topic(TOO_EARLY "${SOURCE}")
+    if (SOURCE MATCHES "^(lib|guest/compat)/" AND NOT NEEDS)
+      set(TOO_EARLY FALSE)
+    endif()
+    if (TOO_EARLY OR (UNPATCHED AND NEEDS))
       list(REMOVE_ITEM FOUND "${SOURCE}")
     endif()
   endforeach()
@@ -36,6 +62,8 @@ target_link_libraries(test-helpers PUBLIC
 add_library(inject-eio MODULE lib/inject.c)
 target_compile_definitions(inject-eio PRIVATE T_PRELOAD)
 
+# What the tests in guest/compat/ need.
+add_custom_target(compat-programs)
 # What the C tests need, without pyverbs and the man pages.
 add_custom_target(test-programs)
 add_dependencies(test-programs inject-eio)
@@ -44,6 +72,9 @@ math(EXPR COUNT "${COUNT} - 1")
 foreach(INDEX RANGE 1 ${COUNT} 2)
   list(GET RDMA_PROVIDER_LIST ${INDEX} PROVIDER)
   add_dependencies(test-programs ${PROVIDER})
+  if (PROVIDER MATCHES "^(rxe|siw)-")
+    add_dependencies(compat-programs ${PROVIDER})
+  endif()
 endforeach()
 
 foreach(DIR guest host bench)
@@ -57,6 +88,9 @@ foreach(DIR guest host bench)
     set_target_properties(${TARGET} PROPERTIES
       OUTPUT_NAME "${NAME}" RUNTIME_OUTPUT_DIRECTORY "${FOLDER}")
     add_dependencies(test-programs ${TARGET})
+    if (FOLDER MATCHES "^guest/compat")
+      add_dependencies(compat-programs ${TARGET})
+    endif()
   endforeach()
 endforeach()
 

@@ -4,14 +4,18 @@
 # "examples/NAME.h".
 
 function(extract_example PAGE)
+  if (TOPIC AND NOT EXISTS "${PAGE}")
+    return()
+  endif()
   get_filename_component(NAME "${PAGE}" NAME_WE)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PAGE}")
   file(READ "${PAGE}" TEXT)
-  if (NOT TEXT MATCHES "# EXAMPLE[^`]*```c\n([^`]*)```")
+  if (TEXT MATCHES "# EXAMPLE[^`]*```c\n([^`]*)```")
+    file(GENERATE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/examples/${NAME}.h"
+      CONTENT "${CMAKE_MATCH_1}")
+  elseif (NOT TOPIC)
     message(FATAL_ERROR "${PAGE} has no C under EXAMPLE")
   endif()
-  file(GENERATE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/examples/${NAME}.h"
-    CONTENT "${CMAKE_MATCH_1}")
 endfunction()
 
 if (NOT UNPATCHED)

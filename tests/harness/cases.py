@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Dict, List
 
+from lifecycle import topics
 from lifecycle.util import ROOT, Error
 
 TESTS = ROOT / "tests"
-TAG = re.compile(r"(?m)^(?: \*|#) (Description|Cases|Needs|Timeout): "
+TAG = re.compile(r"(?m)^(?: \*|#) (Description|Cases|Needs|Timeout|Topic): "
                  r"(.*(?:\n(?: \*|#) {3,}.*)*)")
 
 
@@ -19,6 +20,8 @@ class Case:
     argument: str
     needs: List[str]
     timeout: int
+    # The first topic that it passes with; empty if it needs the whole series.
+    topic: str
 
     @property
     def path(self) -> str:
@@ -35,6 +38,16 @@ class Case:
     @property
     def compiled(self) -> bool:
         return self.source.suffix == ".c"
+
+    @property
+    def compat(self) -> bool:
+        """Whether it must pass on the unpatched base too."""
+        return self.compiled and self.path.startswith("guest/compat/")
+
+    def passes_with(self, topic: str) -> bool:
+        """Whether the series up to this topic is enough for it."""
+        first = self.topic or list(topics.read())[0 if self.compat else -1]
+        return not topic or topics.rank(first) <= topics.rank(topic)
 
     def command(self, build: Path) -> List[str]:
         program = build / "tests" / self.path if self.compiled else self.source
@@ -55,7 +68,8 @@ def read_cases(source: Path) -> List[Case]:
             raise Error(f"{source} needs a ' * Description: ' line")
         return []
     return [Case(source, argument, tags.get("Needs", []),
-                 int(tags.get("Timeout", ["120"])[0]))
+                 int(tags.get("Timeout", ["120"])[0]),
+                 tags.get("Topic", [""])[0])
             for argument in tags.get("Cases", [""])]
 
 

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Dict, Optional, Tuple
 
-from lifecycle.build import Build
 from lifecycle.guest import KERNEL_TROUBLE, Guest, Lost
 from lifecycle.kernel import Kernel
 
 from . import device
-from .cases import Case
+from .jobs import Job
 
 SKIP = 77
 TIMED_OUT = 124
@@ -52,28 +51,27 @@ class Worker:
             self.guest.close()
         self.guest = None
 
-    def run(self, case: Case, build: Build, extra: Dict[str, str]) -> Result:
-        env = {**build.environment(), **extra}
-        in_guest = case.in_guest and "T_DEVICE" not in env
+    def run(self, job: Job, extra: Dict[str, str]) -> Result:
+        env = {**job.environment(), **extra}
+        in_guest = job.case.in_guest and "T_DEVICE" not in env
         if in_guest and not self.guest:
             assert self.modules
             self.guest = Guest(Kernel(), self.modules, kvm=self.kvm)
         start = time.monotonic()
         if in_guest:
-            result = self.run_in_guest(case, build, env)
+            result = self.run_in_guest(job, env)
         else:
-            result = judge(*run_on_host(case, build, env))
+            result = judge(*run_on_host(job, env))
             device.restore(env)
         result.seconds = time.monotonic() - start
         return result
 
-    def run_in_guest(self, case: Case, build: Build,
-                     env: Dict[str, str]) -> Result:
+    def run_in_guest(self, job: Job, env: Dict[str, str]) -> Result:
         assert self.guest
         output = self.guest.share / "stdout"
         try:
-            status = self.guest.run(case.command(build.path), env,
-                                    case.timeout, cwd=Path("/tmp"))
+            status = self.guest.run(job.command(), env, job.case.timeout,
+                                    cwd=Path("/tmp"))
             result = judge(status, output.read_text(errors="replace"),
                            self.guest.kernel_log())
         except Lost as lost:
@@ -84,16 +82,15 @@ class Worker:
         return result
 
 
-def run_on_host(case: Case, build: Build,
-                env: Dict[str, str]) -> Tuple[int, str]:
+def run_on_host(job: Job, env: Dict[str, str]) -> Tuple[int, str]:
     with tempfile.TemporaryDirectory() as scratch, \
             tempfile.TemporaryFile() as log:
         child = subprocess.Popen(
-            case.command(build.path), env={**os.environ, **env}, cwd=scratch,
+            job.command(), env={**os.environ, **env}, cwd=scratch,
             stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             start_new_session=True)
         try:
-            status = child.wait(case.timeout)
+            status = child.wait(job.case.timeout)
         except subprocess.TimeoutExpired:
             os.killpg(child.pid, signal.SIGKILL)
             child.wait()

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+"""Which builds each case needs, and the runs that it gets on them."""
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Dict, List, Optional
+
+from lifecycle.build import Build
+
+from .cases import Case
+
+# Builds that ./build.sh puts beside the main one.
+VARIANTS = ("asan", "static", "unpatched")
+
+
+@dataclass
+class Job:
+    """One run of a case, on one build's libraries."""
+    case: Case
+    build: Build
+    # The build that compiled the program, if that is another.
+    compiler: Optional[Build] = None
+    # Whether RDMAV_ALLOW_DISASSOC_DESTROY is set.
+    variable: bool = False
+
+    @property
+    def name(self) -> str:
+        marks = {"+base": self.case.compat and self.build.enabled("UNPATCHED"),
+                 "+asan": self.build.enabled("SANITIZE"),
+                 "+variable": self.variable}
+        return self.case.name + "".join(mark for mark in marks if marks[mark])
+
+    def command(self) -> List[str]:
+        return self.case.command((self.compiler or self.build).path)
+
+    def environment(self) -> Dict[str, str]:
+        env = self.build.environment()
+        if self.variable:
+            env["RDMAV_ALLOW_DISASSOC_DESTROY"] = "1"
+        return env
+
+    def unmet_need(self) -> Optional[str]:
+        for need in self.case.needs:
+            if need == "series" and self.build.enabled("UNPATCHED"):
+                return "it uses calls that the series adds"
+            if need in VARIANTS and not beside(self.build, need):
+                return (f"it needs the {need} build that './build.sh test' "
+                        "makes")
+        return None
+
+
+def beside(build: Build, variant: str) -> Optional[Build]:
+    path = build.path / variant
+    return Build(path) if (path / "lib").exists() else None
+
+
+def needs(selected: List[Case], build: Path) -> Dict[str, str]:
+    """The target to make in each variant; "this" is the build under test."""
+    sizes = ["compat-programs", "test-programs", "all"]
+    targets: Dict[str, str] = {}
+
+    def add(variant: str, target: str) -> None:
+        targets[variant] = max(target, targets.get(variant, target),
+                               key=sizes.index)
+
+    for case in selected:
+        target = ("all" if not case.compiled or "tools" in case.needs else
+                  "compat-programs" if case.compat else "test-programs")
+        add("this", target)
+        if build.name in VARIANTS:
+            continue
+        if case.compiled:
+            add("asan", target)
+        if case.compat:
+            add("unpatched", target)
+        for need in case.needs:
+            if need in VARIANTS:
+                add(need, "all")
+    return targets
+
+
+def plan(selected: List[Case], build: Build) -> List[Job]:
+    """Every run of these cases, with the long ones first.
+
+    C tests run under AddressSanitizer too. A test in guest/compat/ runs on the
+    base, and the same binary then runs on ours; each of its runs is repeated
+    with the variable.
+    """
+    asan, base = beside(build, "asan"), beside(build, "unpatched")
+    jobs = []
+    for case in selected:
+        if case.compat and base:
+            runs = [Job(case, base), Job(case, build, compiler=base)]
+        else:
+            runs = [Job(case, build)]
+        if case.compiled and asan:
+            runs.append(Job(case, asan))
+        if case.compat:
+            runs += [replace(job, variable=True) for job in runs]
+        jobs += runs
+    return sorted(jobs, key=lambda job: -job.case.timeout)
