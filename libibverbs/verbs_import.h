@@ -4,7 +4,8 @@
  *
  * With two arguments the macro expands to its own name, so declarations,
  * function pointers and struct members of that name are as they were. Define
- * IBV_NO_IMPORT_PD_MACRO to do without it, and call ibv_import_pd_fd().
+ * IBV_NO_IMPORT_PD_MACRO to do without it, and call ibv_import_pd_fd(). A
+ * program's own macro of that name is left alone if it was defined first.
  */
 #ifndef INFINIBAND_VERBS_IMPORT_H
 #define INFINIBAND_VERBS_IMPORT_H
@@ -39,7 +40,8 @@ int ibv_is_pd_import_supported(struct ibv_context *context);
 }
 #endif
 
-#if defined(INFINIBAND_VERBS_H) && !defined(IBV_NO_IMPORT_PD_MACRO)
+#if defined(INFINIBAND_VERBS_H) && !defined(IBV_NO_IMPORT_PD_MACRO) &&         \
+	!defined(ibv_import_pd)
 
 #ifdef __cplusplus
 /* The commas of a template's arguments count too, so let the compiler choose */

@@ -1,8 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: ibv_import_pd compiles with two arguments and with three, in C
-#   and C++, and two-argument code binds to the released symbol alone
+#   and C++, and two-argument code binds to the released symbol alone; a
+#   program's own macro of that name is kept
 # Needs: series
+# Topic: sharing
 set -euo pipefail
 
 cat >released.c <<'EOF'
@@ -52,20 +54,42 @@ struct ibv_pd *opt_out(struct ibv_context *context, struct own *own)
 }
 EOF
 
+cat >loader.c <<'EOF'
+#define ibv_import_pd (*my_pointer)
+#include <infiniband/verbs.h>
+
+struct ibv_pd *loader(struct ibv_context *context)
+{
+	return ibv_import_pd(context, 3);
+}
+EOF
+
+cat >renamed.c <<'EOF'
+#define ibv_import_pd my_import
+#include <infiniband/verbs.h>
+
+struct ibv_pd *renamed(struct ibv_context *context)
+{
+	return ibv_import_pd(context, 3);
+}
+EOF
+
 # imports OBJECT: the import functions that it calls
 imports() {
 	nm -u "$1" | awk '/import/ { printf "%s", $2 }'
 }
 
 for compiler in gcc clang; do
-	for standard in gnu89 c99 c2x c++98 c++17; do
+	for flags in gnu89:0 c99:2 c2x:1 c++98:0 c++17:2; do
 		language=c
-		[[ $standard != c++* ]] || language=c++
-		echo "$compiler -std=$standard"
-		"$compiler" -x "$language" -std="$standard" -O1 -Wall -Wextra -Werror \
-			-Wno-unused-parameter -I"$T_BUILD/include" -c released.c three.c opt_out.c
+		[[ $flags != c++* ]] || language=c++
+		compile=("$compiler" -x "$language" -std="${flags%:*}" -O"${flags#*:}" -Wall -Wextra
+			-Werror -Wno-unused-parameter -I"$T_BUILD/include" -c)
+		echo "${compile[*]}"
+		"${compile[@]}" released.c three.c opt_out.c loader.c renamed.c
 		test "$(imports released.o)" = ibv_import_pd
 		test "$(imports three.o)" = ibv_import_pd_fd
 		test "$(imports opt_out.o)" = ibv_import_pd_fd
+		test "$(imports renamed.o)" = my_import
 	done
 done
