@@ -4,7 +4,7 @@ set -euo pipefail
 
 usage() {
 	cat <<'EOF'
-usage: [BASE=RELEASE] ./build.sh [--unpatched | --asan] [COMMAND]
+usage: [BASE=RELEASE] [KERNEL=6.1|6.12|newest] ./build.sh [--unpatched | --asan] [COMMAND]
 
   build [TARGET...]  build in place, in build/ (the default)
   demo               show the four features on a real kernel, under QEMU

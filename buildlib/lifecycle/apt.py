@@ -26,17 +26,19 @@ def mirror() -> str:
     return uris[0].decode()
 
 
-def private_state(state: Path, suites: List[str]) -> List[str]:
-    """Fetch signed source indexes; return the options that select them."""
+def private_state(state: Path, suites: List[str],
+                  kind: str = "deb-src") -> List[str]:
+    """Fetch signed indexes; return the options that select them."""
     (state / "lists/partial").mkdir(parents=True)
     (state / "cache/archives/partial").mkdir(parents=True)
     uri = mirror()
     (state / "sources.list").write_text("".join(
-        f"deb-src [signed-by={KEYRING}] {uri} {suite} main\n"
+        f"{kind} [signed-by={KEYRING}] {uri} {suite} main\n"
         for suite in suites))
     options = [f"-oDir::Etc::SourceList={state}/sources.list",
                "-oDir::Etc::SourceParts=-",
                f"-oDir::State::Lists={state}/lists",
+               "-oDir::State::status=/dev/null",
                f"-oDir::Cache={state}/cache"]
     run("apt-get", *options, "update", "--error-on=any")
     return options

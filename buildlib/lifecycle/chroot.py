@@ -12,6 +12,14 @@ from .util import Arg, Error, cache_dir, locked, run, say, show
 SUITES = {"12": "bookworm", "13": "trixie"}
 
 
+def host_release() -> str:
+    """The host's Debian release, such as "12"; empty on other systems."""
+    path = Path("/etc/os-release")
+    lines = path.read_text().splitlines() if path.exists() else []
+    return next((release for release, suite in SUITES.items()
+                 if f"VERSION_CODENAME={suite}" in lines), "")
+
+
 class Chroot:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -31,6 +39,21 @@ class Chroot:
                     f"deb {apt.mirror()} {SUITES[release]} main")
                 root.configure()
                 (root.path / "complete").touch()
+        return root
+
+    @classmethod
+    def with_packages(cls, release: str, name: str,
+                      *packages: str) -> "Chroot":
+        """A cached system that has these packages too."""
+        root = cls(cache_dir() / f"debian{release}-{name}")
+        stamp = root.path / "packages"
+        with locked(cache_dir() / f"{root.path.name}.lock"):
+            if not stamp.exists() or stamp.read_text() != " ".join(packages):
+                cls.minimal(release).copy(root.path)
+                say(f"Installing {', '.join(packages)} in {root.path}")
+                root.apt_get("update")
+                root.apt_get("install", *packages)
+                stamp.write_text(" ".join(packages))
         return root
 
     def configure(self) -> None:

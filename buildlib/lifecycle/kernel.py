@@ -6,20 +6,34 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import List
+from typing import List, Sequence
 
+from . import apt
 from .build import Build
+from .chroot import Chroot, host_release
 from .util import ROOT, Error, cache_dir, locked, run, say
 
+# For each value of $KERNEL: the Debian release whose compiler builds its
+# modules, and the suite that has it.
+KERNELS = {"6.1": ("12", "bookworm"),
+           "6.12": ("13", "trixie"),
+           "newest": ("13", "trixie-backports")}
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p",
                 "overlay")
 SBIN_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+SIW_PATCH = ROOT / "buildlib/guest-root/siw-accept.patch"
 
 
-def depends(package: str) -> List[str]:
-    text = run("apt-cache", "depends", "--important", package,
+def default_kernel() -> str:
+    """The host's own, whose modules need no chroot."""
+    return "6.12" if host_release() == "13" else "6.1"
+
+
+def depends(options: List[str], package: str, *kinds: str) -> List[str]:
+    """The linux-KIND-* packages that this one depends on."""
+    text = run("apt-cache", *options, "depends", "--important", package,
                env={**os.environ, "LC_ALL": "C"}).decode()
-    return re.findall(r"Depends: (linux-\S+)", text)
+    return re.findall(rf"Depends: (linux-(?:{'|'.join(kinds)})-\S+)", text)
 
 
 def digest(paths: List[Path]) -> str:
@@ -28,85 +42,119 @@ def digest(paths: List[Path]) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def close_siw_race(siw: Path) -> None:
-    """siw answers a request first, and only then lets the QP read the socket.
-
-    A message that arrives in between stays unread, and its sender hangs.
-    """
-    path = siw / "siw_cm.c"
-    before, name, accept = path.read_text().partition("int siw_accept(")
-    path.write_text(before + name + re.sub(
-        r"(?=\trv = siw_send_mpareqrep\()",
-        "\tif (!wait_for_peer_rts)\n\t\tsiw_qp_socket_assoc(cep, qp);\n",
-        accept, count=1))
-
-
 class Kernel:
-    def __init__(self) -> None:
-        self.root = cache_dir() / "kernel"
-        with locked(cache_dir() / "kernel.lock"):
+    def __init__(self, name: str = "") -> None:
+        self.name = name or os.environ.get("KERNEL") or default_kernel()
+        if self.name not in KERNELS:
+            raise Error(f"KERNEL is '{self.name}'; use one of "
+                        + ", ".join(KERNELS))
+        self.debian, self.suite = KERNELS[self.name]
+        self.native = self.debian == host_release()
+        self.root = cache_dir() / f"kernel-{self.name}"
+        self.lock = cache_dir() / f"kernel-{self.name}.lock"
+        self.source = self.root / "source"
+        with locked(self.lock):
             if not (self.root / "complete").exists():
                 self.fetch()
-        self.image = next(self.root.glob("boot/vmlinuz-*"))
-        self.release = self.image.name[len("vmlinuz-"):]
-        self.source = self.root / "source"
+        self.release = next((self.root / "lib/modules").iterdir()).name
+        self.image = next(path for path in (
+            self.root / f"boot/vmlinuz-{self.release}",
+            self.root / f"lib/modules/{self.release}/vmlinuz")
+            if path.is_file())
+
+    def download(self, folder: Path) -> None:
+        options = []
+        if not self.native or self.name == "newest":
+            options = apt.private_state(folder / "apt", [self.suite], "deb")
+        headers = depends(options, "linux-headers-amd64", "headers")[0]
+        image = headers.replace("headers", "image")
+        series = ".".join(headers.split("-")[2].split(".")[:2])
+        try:
+            run("apt-get", *options, "download", headers, image,
+                *depends(options, headers, "base", "headers", "kbuild"),
+                *depends(options, image, "binary", "modules"),
+                f"linux-source-{series}", cwd=folder)
+        except Error as err:
+            raise Error(f"{err}\nIf apt's lists are out of date, run "
+                        "'apt-get update' and try again.") from None
 
     def fetch(self) -> None:
         if os.uname().machine != "x86_64" or not shutil.which("apt-get"):
             raise Error("the guest is made from the host's own files and "
                         "Debian's kernel, so it needs Debian on x86-64; use a "
                         "container, or run the tests on a real device")
-        say("Fetching Debian's kernel for the guest (nothing is installed)")
+        say(f"Fetching the kernel of {self.suite} for the guest (nothing is "
+            "installed)")
         shutil.rmtree(self.root, ignore_errors=True)
         self.root.mkdir()
-        headers = depends("linux-headers-amd64")[0]
-        packages = [name for name in depends(headers)
-                    if not name.startswith(("linux-compiler", "linux-image"))]
         with tempfile.TemporaryDirectory() as scratch:
-            try:
-                run("apt-get", "download", headers, *packages,
-                    headers.replace("headers", "image"),
-                    depends("linux-source")[0], cwd=Path(scratch))
-            except Error as err:
-                raise Error(f"{err}\nIf apt's lists are out of date, run "
-                            "'apt-get update' and try again.") from None
-            for deb in Path(scratch).iterdir():
+            self.download(Path(scratch))
+            for deb in Path(scratch).glob("*.deb"):
                 run("dpkg-deb", "-x", deb, self.root)
         if not (self.root / "lib").exists():
             (self.root / "lib").symlink_to("usr/lib")
 
-        # Debian builds no siw, and checkpatch comes with the source too.
+        # For siw, which Debian does not build, checkpatch, and the test of
+        # which drivers disassociate.
         tarball = next(self.root.glob("usr/src/linux-source-*.tar.xz"))
-        (self.root / "source").mkdir()
-        run("tar", "-xf", tarball, "-C", self.root / "source", "--wildcards",
-            "--strip-components=1", "*/drivers/infiniband/sw/siw",
+        self.source.mkdir()
+        run("tar", "-xf", tarball, "-C", self.source, "--wildcards",
+            "--strip-components=1", "*/drivers/infiniband",
             "*/scripts/checkpatch.pl", "*/scripts/spelling.txt",
             "*/scripts/const_structs.checkpatch")
         tarball.unlink()
 
-        release = headers[len("linux-headers-"):]
-        makefile = self.root / "usr/src" / headers / "Makefile"
+        makefile = next(self.root.glob("usr/src/*-amd64/Makefile"))
         makefile.write_text(makefile.read_text().replace(
-            " /usr/src/", f" {self.root}/usr/src/"))
-        siw = self.root / "source/drivers/infiniband/sw/siw"
-        close_siw_race(siw)
-        self.make(release, siw, "CONFIG_RDMA_SIW=m")
-        shutil.copy(siw / "siw.ko", self.root / "lib/modules" / release)
-        run("depmod", "-b", self.root, release, env={"PATH": SBIN_PATH})
+            "/usr/src/", f"{self.root}/usr/src/"))
         (self.root / "complete").touch()
 
-    def make(self, release: str, folder: Path, *variables: str) -> None:
-        run("make", f"-j{os.cpu_count()}", "-C",
-            self.root / f"usr/src/linux-headers-{release}", f"M={folder}",
-            *variables, "modules")
+    def make(self, folder: Path, *variables: str,
+             reads: Sequence[Path] = ()) -> None:
+        """Build the modules in a folder, whose sources include from reads."""
+        command = ["make", f"-j{os.cpu_count()}", "-C",
+                   f"{self.root}/usr/src/linux-headers-{self.release}",
+                   f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *variables,
+                   "modules"]
+        if self.native:
+            run(*command)
+            return
+        Chroot.with_packages(
+            self.debian, "kbuild", "gcc", "make", "libdw1", "libelf1").run(
+            *command, capture=True,
+            shared={path: path for path in (self.root, folder, *reads)})
+
+    def add_siw(self) -> None:
+        folder = self.root / "siw"
+        stamp = folder / "stamp"
+        with locked(self.lock):
+            if stamp.exists() and stamp.read_text() == digest([SIW_PATCH]):
+                return
+            say(f"Building siw for Linux {self.release}")
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(self.source / "drivers/infiniband/sw/siw", folder)
+            try:
+                run("patch", "--force", "--fuzz=0", "-p5", "-i", SIW_PATCH,
+                    cwd=folder)
+            except Error as err:
+                raise Error(f"{err}\nsiw has changed in Linux {self.release}; "
+                            f"bring {SIW_PATCH} up to date") from None
+            self.make(folder, "CONFIG_RDMA_SIW=m")
+            shutil.copy(folder / "siw.ko",
+                        self.root / "lib/modules" / self.release)
+            run("depmod", "-b", self.root, self.release,
+                env={"PATH": SBIN_PATH})
+            stamp.write_text(digest([SIW_PATCH]))
 
     def test_modules(self, build: Build) -> Path:
         """Build each folder of tests/kmod; return where the .ko files are."""
-        return self.modules(build.path / "kmod",
+        return self.modules(build.path / f"kmod-{self.name}",
                             sorted((ROOT / "tests/kmod").iterdir()),
-                            f"RDMA_CORE={build.tree}")
+                            f"RDMA_CORE={build.tree}", reads=[build.tree])
 
-    def modules(self, out: Path, sources: List[Path], *variables: str) -> Path:
+    def modules(self, out: Path, sources: List[Path], *variables: str,
+                reads: Sequence[Path] = ()) -> Path:
+        self.add_siw()
         out.mkdir(exist_ok=True)
         with locked(out / "lock"):
             for source in sources:
@@ -117,7 +165,7 @@ class Kernel:
                     continue
                 say(f"Building the guest's {source.name} module")
                 shutil.copytree(source, folder, dirs_exist_ok=True)
-                self.make(self.release, folder, *variables)
+                self.make(folder, *variables, reads=reads)
                 for module in folder.glob("*.ko"):
                     shutil.copy(module, out)
                 stamp.write_text(state)
@@ -127,8 +175,7 @@ class Kernel:
         """busybox, the modules that reach the host's files, and init."""
         init = ROOT / "buildlib/guest-root/init"
         archive = self.root / f"initramfs-{digest([init])}"
-        with locked(cache_dir() / "kernel.lock"), \
-                tempfile.TemporaryDirectory() as scratch:
+        with locked(self.lock), tempfile.TemporaryDirectory() as scratch:
             if archive.exists():
                 return archive
             root = Path(scratch)

@@ -2,6 +2,7 @@
 /*
  * Moving a context onto another process's kernel context.
  */
+#define _GNU_SOURCE
 #include <config.h>
 
 #include <errno.h>
@@ -32,31 +33,46 @@ static int check_compatible(struct mlx5_context *ctx)
 	return 0;
 }
 
-/* A clock is the device's, so the old mapping will do if this fails. */
-static void remap_clocks(struct mlx5_context *ctx, int old_fd)
+/*
+ * The program may have the clock's address from mlx5dv_query_device(), so the
+ * new page takes the old one's place. That lets the old kernel context end. A
+ * clock is the device's, so the old page will do if this fails.
+ */
+static void remap_clock(struct ibv_context *context, const void *clock,
+			int command, int index)
 {
-	struct ibv_context *context = &ctx->ibv_ctx.context;
 	size_t size = to_mdev(context->device)->page_size;
-	size_t within = ctx->core_clock.offset & (size - 1);
-	off_t clock = 0, info = 0;
+	off_t offset = 0;
 	void *page;
 
-	set_command(MLX5_IB_MMAP_CORE_CLOCK, &clock);
-	set_command(MLX5_IB_MMAP_CLOCK_INFO, &info);
-	set_index(MLX5_IB_CLOCK_INFO_V1, &info);
+	if (!clock)
+		return;
+	set_command(command, &offset);
+	set_index(index, &offset);
+	page = mmap(NULL, size, PROT_READ, MAP_SHARED, context->cmd_fd,
+		    offset * size);
+	if (page != MAP_FAILED &&
+	    mremap(page, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+		   (uintptr_t)clock & ~(size - 1)) == MAP_FAILED)
+		munmap(page, size);
+}
 
-	if (ctx->hca_core_clock) {
-		page = ctx->hca_core_clock - within;
-		verbs_share_remap(context, old_fd, &page, size, PROT_READ,
-				  clock * size);
-		ctx->hca_core_clock = page + within;
-	}
-	if (ctx->clock_info_page) {
-		page = (void *)ctx->clock_info_page;
-		verbs_share_remap(context, old_fd, &page, size, PROT_READ,
-				  info * size);
-		ctx->clock_info_page = page;
-	}
+/* Each entry can still be unlinked, by the destroy of an inherited object. */
+static void forget_entries(struct list_head *list)
+{
+	while (!list_empty(list))
+		list_del_init(list->n.next);
+}
+
+/*
+ * The parent goes on using its QP numbers and huge pages, and after
+ * ibv_fork_init() the child lacks its pages of doorbell records.
+ */
+static void forget_parents_pools(struct mlx5_context *ctx)
+{
+	forget_entries(&ctx->reserved_qpns.blk_list);
+	forget_entries(&ctx->hugetlb_list);
+	forget_entries(&ctx->dbr_available_pages);
 }
 
 static int mlx5_join(struct ibv_context *context, int old_fd)
@@ -77,9 +93,12 @@ static int mlx5_join(struct ibv_context *context, int old_fd)
 	if (old_fd >= 0) {
 		context->cmd_fd = old_fd;
 		clean_dyn_uars(context);
+		reserved_qpn_blks_free(ctx);
 		context->cmd_fd = new_fd;
 		/* An old UAR may have had the new one's handle */
 		verbs_share_note(context, new_uar->uar_handle, true);
+	} else {
+		forget_parents_pools(ctx);
 	}
 	list_head_init(&ctx->dyn_uar_bf_list);
 	list_head_init(&ctx->dyn_uar_db_list);
@@ -90,7 +109,9 @@ static int mlx5_join(struct ibv_context *context, int old_fd)
 	ctx->nc_uar = new_uar;
 	ctx->cq_uar_reg = new_uar->uar;
 
-	remap_clocks(ctx, old_fd);
+	remap_clock(context, ctx->hca_core_clock, MLX5_IB_MMAP_CORE_CLOCK, 0);
+	remap_clock(context, ctx->clock_info_page, MLX5_IB_MMAP_CLOCK_INFO,
+		    MLX5_IB_CLOCK_INFO_V1);
 	return 0;
 }
 

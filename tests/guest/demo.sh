@@ -14,6 +14,8 @@ demo() {
 	preload=
 	[ "$1" = "${1%-eio}" ] || preload=$T_BUILD/tests/libinject-eio.so
 
+	[ "$1" = rxe ] || [ -d /sys/module/unplug ] || /run/busybox insmod /run/modules/unplug.ko
+
 	printf '\n=== %s\n' "$1"
 	$add
 	LD_PRELOAD=$preload ASAN_OPTIONS=verify_asan_link_order=0 rdma_prefork -w 3 -s 6 \

@@ -31,7 +31,7 @@ static void request(struct message *message, int command)
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA);
 	struct nlmsgerr *answer = NLMSG_DATA(&message->header);
 
-	if (access("/sys/module/unplug", F_OK))
+	if (access("/run/modules/unplug.ko", F_OK))
 		t_skip("it adds and removes devices, so runs in the guest only");
 	message->header.nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command);
 	message->header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
@@ -46,6 +46,7 @@ void t_add_link(const struct t_device *device)
 {
 	struct message message = { .header.nlmsg_len = NLMSG_HDRLEN };
 
+	t_help_removal(device);
 	put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, device->name);
 	put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, device->driver);
 	put_string(&message, RDMA_NLDEV_ATTR_NDEV_NAME, device->netdev);

@@ -4,15 +4,40 @@
  * 'tests/run --device' names a real one and how to remove it.
  */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "standin.h"
 
 void t_require_guest(void)
 {
-	if (getenv("T_DEVICE") || access("/sys/module/unplug", F_OK))
+	if (getenv("T_DEVICE") || access("/run/modules/unplug.ko", F_OK))
 		t_skip("it needs devices or rights that only the guest gives");
+}
+
+void t_load_module(const char *name)
+{
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/sys/module/%s/initstate", name);
+	if (!access(path, F_OK))
+		return;
+	snprintf(path, sizeof(path), "/run/modules/%s.ko", name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		t_skip("it needs a test module, so runs in the guest only");
+	T_CHECK(!syscall(SYS_finit_module, fd, "", 0) || errno == EEXIST);
+	close(fd);
+}
+
+/* The newest kernel boots without the module, since its rxe disassociates. */
+void t_help_removal(const struct t_device *device)
+{
+	if (device->waits || !strcmp(device->driver, "siw"))
+		t_load_module("unplug");
 }
 
 /*
@@ -53,7 +78,9 @@ static pid_t rdma_link(const char *verb, const struct t_device *device)
 	t_require_guest();
 	if (!t_is_software(device->driver))
 		return t_standin_link(verb, device);
-	if (!adding)
+	if (adding)
+		t_help_removal(device);
+	else
 		argv[4] = NULL;
 	return start(argv);
 }

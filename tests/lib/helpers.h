@@ -87,6 +87,8 @@ long t_pinned_kib(void);
 
 /* Skips the test anywhere but in the guest. */
 void t_require_guest(void);
+/* Loads a module of tests/kmod, unless it is loaded. */
+void t_load_module(const char *name);
 
 struct t_device {
 	char name[32];
@@ -108,6 +110,8 @@ void t_unplug(struct t_device *device);
 /* Requires the removal to end, which it does when all users have gone. */
 void t_await_unplug(struct t_device *device);
 void t_replug(struct t_device *device);
+/* For tests that add a link themselves: call it first. */
+void t_help_removal(const struct t_device *device);
 struct ibv_context *t_open(const char *name);
 struct sockaddr_in t_address(const struct t_device *device, int port);
 

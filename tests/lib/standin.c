@@ -2,7 +2,6 @@
 /* Talking to tests/kmod/standin. */
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/syscall.h>
 
 #include "standin.h"
 
@@ -11,18 +10,11 @@
 
 static int open_control(int flags)
 {
-	if (access(CONTROL, F_OK)) {
-		int module = open("/run/modules/standin.ko", O_RDONLY | O_CLOEXEC);
-
-		if (module < 0 || access("/sys/module/unplug", F_OK))
-			t_skip("it needs stand-in devices, so runs in the guest only");
-		T_CHECK(!syscall(SYS_finit_module, module, "", 0) || errno == EEXIST);
-		close(module);
-	}
+	t_load_module("standin");
 	return open(CONTROL, flags | O_CLOEXEC);
 }
 
-static void control(const char *line)
+void t_standin_control(const char *line)
 {
 	int fd = open_control(O_WRONLY);
 
@@ -58,7 +50,7 @@ pid_t t_standin_link(const char *verb, const struct t_device *device)
 		if (device->waits)
 			return spawn_control(line);
 	}
-	control(line);
+	t_standin_control(line);
 	return 0;
 }
 
@@ -95,5 +87,5 @@ void t_standin_raise(const char *kind, int event)
 	char line[32];
 
 	snprintf(line, sizeof(line), "raise %s %d", kind, event);
-	control(line);
+	t_standin_control(line);
 }

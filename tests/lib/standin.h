@@ -10,12 +10,15 @@
 
 /* standin.c */
 
+/* One of the lines that tests/kmod/standin/device.c lists. */
+void t_standin_control(const char *line);
 /* "add" or "delete". Returns a process to wait for, or 0 when it is done. */
 pid_t t_standin_link(const char *verb, const struct t_device *device);
 /*
  * The live kernel objects of all stand-ins: "context", "pd", "mr", "mw", "cq",
  * "qp", "srq", "wq", "ah", "xrcd", "other" or "all". "opened" gives the number
- * of the latest kernel context; they count up from 1.
+ * of the latest kernel context; they count up from 1. "faults" counts what a
+ * real driver would have got wrong in silence.
  */
 int t_standin_count(const char *kind);
 /* How many doorbell mappings of that kernel context this process has. */

@@ -10,9 +10,10 @@
 
 #include "ledger.h"
 
+/* From DEK on, they use the PD. */
 enum kind {
 	OBJECT, UMEM, UAR, SHARED_UAR, VAR, PACING, ANCHOR, MATCHER, MEMORY,
-	QP_NUMBER, NODE, DOMAIN, MKEY, SIGNATURE_MKEY, KINDS,
+	QP_NUMBER, NODE, DOMAIN, CHANNEL, LOGIN, DEK, MKEY, SIGNATURE_MKEY, KINDS,
 };
 
 static struct ibv_context *context;
@@ -28,6 +29,10 @@ static void *create(enum kind kind)
 	struct ibv_alloc_dm_attr dm = { .length = 4096 };
 	struct mlx5dv_alloc_dm_attr dm_type = { MLX5DV_DM_TYPE_STEERING_SW_ICM };
 	struct mlx5dv_sched_attr node = {};
+	struct mlx5dv_crypto_login_attr_ex login = { .credential = in, .credential_len = 48 };
+	struct mlx5dv_dek_init_attr dek = {
+		.pd = pd, .comp_mask = MLX5DV_DEK_INIT_ATTR_CRYPTO_LOGIN,
+	};
 	struct mlx5dv_mkey_init_attr mkey = { pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, 4 };
 
 	switch (kind) {
@@ -55,6 +60,12 @@ static void *create(enum kind kind)
 		return mlx5dv_sched_node_create(context, &node);
 	case DOMAIN:
 		return mlx5dv_dr_domain_create(context, MLX5DV_DR_DOMAIN_TYPE_NIC_TX);
+	case CHANNEL:
+		return mlx5dv_devx_create_event_channel(context, 0);
+	case LOGIN:
+		return mlx5dv_crypto_login_create(context, &login);
+	case DEK:
+		return mlx5dv_dek_create(context, &dek);
 	case SIGNATURE_MKEY:
 		mkey.create_flags |= MLX5DV_MKEY_INIT_ATTR_FLAGS_BLOCK_SIGNATURE;
 		return mlx5dv_create_mkey(&mkey);
@@ -92,6 +103,13 @@ static int destroy(enum kind kind, void *object)
 		return mlx5dv_sched_node_destroy(object);
 	case DOMAIN:
 		return mlx5dv_dr_domain_destroy(object);
+	case CHANNEL:
+		mlx5dv_devx_destroy_event_channel(object);
+		return 0;
+	case LOGIN:
+		return mlx5dv_crypto_login_destroy(object);
+	case DEK:
+		return mlx5dv_dek_destroy(object);
 	default:
 		return mlx5dv_destroy_mkey(object);
 	}
@@ -100,7 +118,8 @@ static int destroy(enum kind kind, void *object)
 static bool reports_eio(enum kind kind)
 {
 	return kind != UAR && kind != SHARED_UAR && kind != VAR &&
-	       kind != PACING && kind != QP_NUMBER && kind != DOMAIN;
+	       kind != PACING && kind != QP_NUMBER && kind != DOMAIN &&
+	       kind != CHANNEL;
 }
 
 #if !T_UNPATCHED
@@ -142,7 +161,7 @@ int main(int argc, char *argv[])
 						  "RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
 	device = t_plug("mlx5-ethernet", 0);
 #if !T_UNPATCHED
-	for (kind = 0; plugged && kind < KINDS; kind++)
+	for (kind = 0; plugged && kind < DEK; kind++)
 		close_with_last(device.name, kind);
 #endif
 
@@ -153,6 +172,8 @@ int main(int argc, char *argv[])
 		if (!objects[kind])
 			T_FAIL("kind %d: %s", kind, strerror(errno));
 	}
+	/* Firmware refuses, since the DEK and the mkeys use it. */
+	T_EQUAL(ibv_dealloc_pd(pd), EINVAL);
 	if (!plugged)
 		t_unplug(&device);
 	t_inject_eio(eio);

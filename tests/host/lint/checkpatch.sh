@@ -4,8 +4,9 @@
 # Timeout: 600
 set -euo pipefail
 
+# Always the same checkpatch, whichever kernel the guest has.
 checkpatch=$(PYTHONPATH=$T_TOP/buildlib python3 -c \
-	'from lifecycle.kernel import Kernel; print(Kernel().source)')/scripts/checkpatch.pl
+	'from lifecycle.kernel import Kernel; print(Kernel("6.1").source)')/scripts/checkpatch.pl
 
 # Upstream's exceptions, then ours: commit ids need upstream's history, and
 # user space has neither strscpy() nor the kernel's attribute macros.

@@ -52,6 +52,11 @@ static int cq(struct standin_object *object, struct ib_udata *udata,
 	return standin_reply(object, udata, &resp);
 }
 
+static int resize(struct standin_object *object, struct ib_udata *udata)
+{
+	return 0;
+}
+
 static int qp(struct standin_object *object, struct ib_udata *udata,
 	      struct ib_qp_cap *cap)
 {
@@ -158,7 +163,7 @@ static const struct uapi_definition methods[] = {
 };
 
 #define BNXT_RE(name)                                                          \
-	{ name, RDMA_DRIVER_BNXT_RE, BNXT_RE_ABI_VERSION, .resizes_cq = true,  \
+	{ name, RDMA_DRIVER_BNXT_RE, BNXT_RE_ABI_VERSION, .resize = resize,    \
 	  .methods = methods, .context = context, .pd = pd, .cq = cq,          \
 	  .qp = qp, .srq = srq, .ah = ah }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-/* A T5. Its queues are kernel memory, and every key works once. */
+/* A T5. Its queues are kernel memory, and remove_mmap() lets a key work once. */
 #include "standin.h"
 #include "kernel-headers/rdma/cxgb4-abi.h"
 

@@ -5,8 +5,10 @@
  *   plug PERSONALITY NAME     a NAME with "wait" in it cannot disassociate
  *   unplug NAME
  *   raise cq|qp|srq EVENT     on every such queue; a CQ's -1 is a completion
+ *   dead ERRNO                destroys of QPs and MRs fail with it; 0 cancels
+ *   kill before|after         the next process to create a CQ dies in that call
  *
- * Reading it gives the number of live objects of each kind.
+ * Reading it gives the number of live objects of each kind, and of faults.
  */
 #include <linux/module.h>
 #include <linux/proc_fs.h>
@@ -85,7 +87,7 @@ static int plug(const char *kind, const char *name)
 	ib->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 			       BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 	ib_set_device_ops(ib, &standin_ops);
-	if (personality->resizes_cq)
+	if (personality->resize)
 		ib_set_device_ops(ib, &standin_resize_ops);
 	if (personality->ops)
 		ib_set_device_ops(ib, personality->ops);
@@ -145,6 +147,17 @@ static int raise(const char *queue, int event)
 	return 0;
 }
 
+static int arm_kill(const char *when)
+{
+	if (!strcmp(when, "before"))
+		standin_kill = STANDIN_KILL_BEFORE;
+	else if (!strcmp(when, "after"))
+		standin_kill = STANDIN_KILL_AFTER;
+	else
+		return -EINVAL;
+	return 0;
+}
+
 static ssize_t control_write(struct file *file, const char __user *text,
 			     size_t size, loff_t *position)
 {
@@ -162,6 +175,10 @@ static ssize_t control_write(struct file *file, const char __user *text,
 		ret = unplug(name);
 	else if (sscanf(line, "raise %31s %d", word, &event) == 2)
 		ret = raise(word, event);
+	else if (sscanf(line, "dead %d", &standin_dead) == 1)
+		ret = 0;
+	else if (sscanf(line, "kill %31s", word) == 1)
+		ret = arm_kill(word);
 	return ret ?: size;
 }
 

@@ -22,7 +22,11 @@ static int cq(struct standin_object *object, struct ib_udata *udata,
 		.cqn = object->id,
 		.cap_flags = HNS_ROCE_CQ_FLAG_RECORD_DB,
 	};
+	struct hns_roce_ib_create_cq req = {};
 
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
 	return standin_reply(object, udata, &resp);
 }
 
@@ -33,8 +37,24 @@ static int qp(struct standin_object *object, struct ib_udata *udata,
 		.cap_flags = HNS_ROCE_QP_CAP_RQ_RECORD_DB |
 			     HNS_ROCE_QP_CAP_SQ_RECORD_DB,
 	};
+	struct hns_roce_ib_create_qp req = {};
 
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
+	standin_doorbell_record(object, req.sdb_addr);
 	return standin_reply(object, udata, &resp);
+}
+
+static int srq(struct standin_object *object, struct ib_udata *udata,
+	       struct ib_srq_attr *attr)
+{
+	struct hns_roce_ib_create_srq req = {};
+
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
+	return standin_reply_id(object, udata);
 }
 
 /* DLID 0 gets no MAC address, as from an old kernel. */
@@ -51,6 +71,6 @@ static int ah(struct standin_object *object, struct ib_udata *udata,
 const struct standin_personality standin_hns[] = {
 	{ "hns", RDMA_DRIVER_HNS, 1, .pci_vendor = 0x19e5, .pci_device = 0xa228,
 	  .hw_version = 0x130, .context = context, .pd = standin_reply_id,
-	  .cq = cq, .qp = qp, .srq = standin_srq_id, .ah = ah },
+	  .cq = cq, .qp = qp, .srq = srq, .ah = ah },
 	{},
 };

@@ -6,6 +6,16 @@
 #define CQE_SIZE 32
 #define CQE_OWNER 0x80
 
+static int device(struct ib_udata *udata)
+{
+	struct mlx4_uverbs_ex_query_device_resp resp = {
+		.comp_mask = MLX4_IB_QUERY_DEV_RESP_MASK_CORE_CLOCK_OFFSET,
+		.response_length = sizeof(resp),
+	};
+
+	return ib_copy_to_udata(udata, &resp, min(sizeof(resp), udata->outlen));
+}
+
 static int context(struct standin_object *object, struct ib_udata *udata)
 {
 	struct mlx4_ib_alloc_ucontext_resp resp = {
@@ -15,9 +25,10 @@ static int context(struct standin_object *object, struct ib_udata *udata)
 		.cqe_size = CQE_SIZE,
 	};
 
-	/* The UAR, then BlueFlame. */
-	standin_map(object, PAGE_SIZE, STANDIN_DOORBELL);
-	standin_map(object, PAGE_SIZE, STANDIN_DOORBELL);
+	/* mlx4_ib_mmap(): the UAR, BlueFlame and the clock. */
+	standin_map_at(object, 0, STANDIN_DOORBELL);
+	standin_map_at(object, 1, STANDIN_DOORBELL);
+	standin_map_at(object, 3, STANDIN_DOORBELL | STANDIN_READ_ONLY);
 	return standin_reply(object, udata, &resp);
 }
 
@@ -31,6 +42,7 @@ static int cq(struct standin_object *object, struct ib_udata *udata,
 
 	if (standin_request(udata, &req))
 		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
 	buffer = u64_to_user_ptr(req.buf_addr);
 	for (i = 0; i <= entries; i++)
 		if (put_user(CQE_OWNER, buffer + (i + 1) * CQE_SIZE - 1))
@@ -41,14 +53,30 @@ static int cq(struct standin_object *object, struct ib_udata *udata,
 static int qp(struct standin_object *object, struct ib_udata *udata,
 	      struct ib_qp_cap *cap)
 {
+	struct mlx4_ib_create_qp req = {};
+
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
 	if (cap->max_recv_wr)
 		cap->max_recv_wr = roundup_pow_of_two(cap->max_recv_wr);
 	return 0;
 }
 
+static int srq(struct standin_object *object, struct ib_udata *udata,
+	       struct ib_srq_attr *attr)
+{
+	struct mlx4_ib_create_srq req = {};
+
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	standin_doorbell_record(object, req.db_addr);
+	return standin_reply_id(object, udata);
+}
+
 const struct standin_personality standin_mlx4[] = {
 	{ "mlx4", RDMA_DRIVER_MLX4, MLX4_IB_UVERBS_ABI_VERSION,
 	  .context = context, .pd = standin_reply_id, .cq = cq, .qp = qp,
-	  .srq = standin_srq_id },
+	  .srq = srq, .device = device },
 	{},
 };

@@ -21,11 +21,43 @@ static const struct mlx5_ib_alloc_ucontext_resp context_resp = {
 	.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
 	.log_uar_size = PAGE_SHIFT,
 	.num_uars_per_page = 1,
+	.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET,
+	.clock_info_versions = BIT(MLX5_IB_CLOCK_INFO_V1),
 };
 
 static int context(struct standin_object *object, struct ib_udata *udata)
 {
+	/* mlx5_ib_mmap() takes the command from the second byte of the offset. */
+	standin_map_at(object, MLX5_IB_MMAP_CORE_CLOCK << 8,
+		       STANDIN_DOORBELL | STANDIN_READ_ONLY);
+	standin_map_at(object, MLX5_IB_MMAP_CLOCK_INFO << 8,
+		       STANDIN_MEMORY | STANDIN_READ_ONLY);
 	return standin_reply(object, udata, &context_resp);
+}
+
+/*
+ * create_cq_user() and _create_user_qp() give firmware the caller's UAR number
+ * with the context's uid, and firmware refuses a UAR of another context.
+ */
+static int cq(struct standin_object *object, struct ib_udata *udata,
+	      u32 entries)
+{
+	struct mlx5_ib_create_cq req = {};
+
+	return standin_request(udata, &req) ?:
+	       standin_use(object, req.uar_page_index) ?:
+	       standin_reply_id(object, udata);
+}
+
+static int qp(struct standin_object *object, struct ib_udata *udata,
+	      struct ib_qp_cap *cap)
+{
+	struct mlx5_ib_create_qp req = {};
+
+	if (standin_request(udata, &req))
+		return -EFAULT;
+	return req.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX ?
+		       standin_use(object, req.bfreg_index) : 0;
 }
 
 static int query_ucontext(struct ib_ucontext *ucontext,
@@ -86,11 +118,15 @@ static const struct ib_device_ops ops = {
 	.query_ucontext = query_ucontext,
 };
 
+/*
+ * mlx5_ib_dealloc_pd(), devx_umem_cleanup() and devx_obj_cleanup() return what
+ * mlx5_cmd_exec() makes of firmware's "in use", BAD_RES_STATE: EINVAL.
+ */
 #define MLX5(name, is_ethernet)                                                \
 	{ name, RDMA_DRIVER_MLX5, MLX5_IB_UVERBS_ABI_VERSION,                  \
 	  .ethernet = is_ethernet, .ops = &ops, .methods = methods,            \
-	  .context = context, .pd = standin_reply_id, .cq = standin_cq_id,     \
-	  .srq = standin_srq_id }
+	  .context = context, .pd = standin_reply_id, .cq = cq, .qp = qp,      \
+	  .srq = standin_srq_id, .in_use_error = EINVAL }
 
 const struct standin_personality standin_mlx5[] = {
 	MLX5("mlx5", false),

@@ -10,21 +10,23 @@
 #define ANSWER(id)                                                             \
 	UVERBS_ATTR_PTR_OUT(id, UVERBS_ATTR_MIN_SIZE(16), UA_MANDATORY)
 
-static int command(struct uverbs_attr_bundle *attrs, u16 in, u16 out, u32 id)
+static int command(struct uverbs_attr_bundle *attrs, u16 in, u16 out,
+		   struct standin_object *object)
 {
 	int size = uverbs_attr_get_len(attrs, out);
 	void *answer = uverbs_zalloc(attrs, size);
 
 	return PTR_ERR_OR_ZERO(answer) ?:
 	       standin_mlx5_command(uverbs_attr_get_alloced_ptr(attrs, in),
-				    answer, size, id) ?:
+				    uverbs_attr_get_len(attrs, in), answer, size,
+				    object) ?:
 	       uverbs_copy_to(attrs, out, answer, size);
 }
 
 static int
 UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_OTHER)(struct uverbs_attr_bundle *attrs)
 {
-	return command(attrs, ATTR(DEVX_OTHER_CMD_IN), ATTR(DEVX_OTHER_CMD_OUT), 0);
+	return command(attrs, ATTR(DEVX_OTHER_CMD_IN), ATTR(DEVX_OTHER_CMD_OUT), NULL);
 }
 
 DECLARE_UVERBS_NAMED_METHOD(MLX5_IB_METHOD_DEVX_OTHER,
@@ -39,7 +41,7 @@ UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_OBJ_CREATE)(struct uverbs_attr_bundle *attrs)
 		standin_new(attrs, ATTR(DEVX_OBJ_CREATE_HANDLE));
 
 	return object ? command(attrs, ATTR(DEVX_OBJ_CREATE_CMD_IN),
-				ATTR(DEVX_OBJ_CREATE_CMD_OUT), object->id) :
+				ATTR(DEVX_OBJ_CREATE_CMD_OUT), object) :
 			-ENOMEM;
 }
 
@@ -47,7 +49,7 @@ static int
 UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_OBJ_MODIFY)(struct uverbs_attr_bundle *attrs)
 {
 	return command(attrs, ATTR(DEVX_OBJ_MODIFY_CMD_IN),
-		       ATTR(DEVX_OBJ_MODIFY_CMD_OUT), 0);
+		       ATTR(DEVX_OBJ_MODIFY_CMD_OUT), NULL);
 }
 
 DECLARE_UVERBS_NAMED_METHOD(MLX5_IB_METHOD_DEVX_OBJ_CREATE,
@@ -95,6 +97,8 @@ static int new_page(struct uverbs_attr_bundle *attrs, u16 handle, u16 offset,
 
 	if (!object)
 		return -ENOMEM;
+	/* mmap_obj_cleanup() succeeds, whatever firmware says to the dealloc. */
+	object->leaks_if_used = true;
 	key = standin_map(object, PAGE_SIZE, STANDIN_DOORBELL);
 	return object->error ?:
 	       standin_out(attrs, offset, u64, key) ?:
@@ -155,7 +159,34 @@ PLAIN_OBJECT(FLOW_MATCHER, FLOW_MATCHER_CREATE, FLOW_MATCHER_DESTROY, 0,
 	     UVERBS_ATTR_ENUM_IN(ATTR(FLOW_MATCHER_FLOW_TYPE), flow_types,
 				 UA_MANDATORY));
 
+/* An event channel, on which nothing ever arrives. */
+static const struct file_operations channel_fops = {
+	.owner = THIS_MODULE,
+	.release = uverbs_uobject_fd_release,
+};
+
+static void destroy_channel(struct ib_uobject *uobject, enum rdma_remove_reason why)
+{
+}
+
+static int
+UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC)(struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC,
+	UVERBS_ATTR_FD(ATTR(DEVX_ASYNC_EVENT_FD_ALLOC_HANDLE),
+		       MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD, UVERBS_ACCESS_NEW,
+		       UA_MANDATORY),
+	STANDIN_IN(ATTR(DEVX_ASYNC_EVENT_FD_ALLOC_FLAGS)));
+DECLARE_UVERBS_NAMED_OBJECT(MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD,
+	UVERBS_TYPE_ALLOC_FD(sizeof(struct ib_uobject), destroy_channel,
+			     &channel_fops, "[devx_async_event]", O_RDONLY),
+	&UVERBS_METHOD(MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC));
+
 const struct uapi_definition standin_devx_methods[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD),
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX),
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX_OBJ),
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX_UMEM),

@@ -31,6 +31,7 @@ int standin_add(struct standin_object *object, enum standin_kind kind,
 		return -EOPNOTSUPP;
 	object->kind = kind;
 	object->ucontext = &context->ib;
+	object->process = task_tgid_nr(current);
 	INIT_LIST_HEAD(&object->regions);
 	ret = xa_alloc(&objects, &object->id, object,
 		       kind < STANDIN_CONTEXT ?
@@ -58,6 +59,26 @@ int standin_remove(struct standin_object *object)
 	return 0;
 }
 
+int standin_destroy(struct standin_object *object)
+{
+	int error = standin_personality(object->ucontext->device)->in_use_error;
+
+	return error && standin_in_use(object) ? -error : standin_remove(object);
+}
+
+bool standin_any(bool (*test)(struct standin_object *object, void *arg), void *arg)
+{
+	struct standin_object *object;
+	unsigned long id;
+
+	mutex_lock(&events_lock);
+	xa_for_each(&objects, id, object)
+		if (test(object, arg))
+			break;
+	mutex_unlock(&events_lock);
+	return object;
+}
+
 int standin_finish(struct standin_object *object, void *queue, int error)
 {
 	if (error)
@@ -80,6 +101,7 @@ void standin_show(struct seq_file *file)
 		all += atomic_read(&live[kind]);
 	}
 	seq_printf(file, "all %d\nopened %d\n", all, atomic_read(&contexts));
+	seq_printf(file, "faults %d\n", atomic_read(&standin_faults));
 }
 
 static void raise_on(struct standin_object *object, int type)
@@ -115,7 +137,8 @@ void standin_raise(enum standin_kind kind, int event)
 	mutex_unlock(&events_lock);
 }
 
-u64 standin_map(struct standin_object *object, size_t size, unsigned int flags)
+static u64 map_between(struct standin_object *object, size_t size,
+		       unsigned int flags, u32 first_page, u32 last_page)
 {
 	struct region *region = kzalloc(sizeof(*region), GFP_KERNEL);
 
@@ -127,8 +150,8 @@ u64 standin_map(struct standin_object *object, size_t size, unsigned int flags)
 					   GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 	if (!region->memory)
 		goto err;
-	if (rdma_user_mmap_entry_insert(object->ucontext, &region->entry,
-					region->size)) {
+	if (rdma_user_mmap_entry_insert_range(object->ucontext, &region->entry,
+					      region->size, first_page, last_page)) {
 		free_pages_exact(region->memory, region->size);
 		goto err;
 	}
@@ -142,6 +165,16 @@ err:
 	kfree(region);
 	object->error = -ENOMEM;
 	return 0;
+}
+
+u64 standin_map(struct standin_object *object, size_t size, unsigned int flags)
+{
+	return map_between(object, size, flags, 0, U32_MAX);
+}
+
+void standin_map_at(struct standin_object *object, u32 page, unsigned int flags)
+{
+	map_between(object, PAGE_SIZE, flags, page, page + 1);
 }
 
 void *standin_memory(struct standin_object *object)
@@ -159,7 +192,9 @@ static int map_region(struct region *region, struct vm_area_struct *vma)
 	if (atomic_xchg(&region->mapped, 1) && region->flags & STANDIN_ONCE)
 		return -EINVAL;
 	if (!(vma->vm_flags & VM_WRITE))
-		vma->vm_flags &= ~VM_MAYWRITE;
+		vm_flags_clear(vma, VM_MAYWRITE);
+	else if (region->flags & STANDIN_READ_ONLY)
+		return -EPERM;
 
 	if (!(region->flags & STANDIN_MEMORY))
 		return rdma_user_mmap_io(region->entry.ucontext, vma,
@@ -228,7 +263,17 @@ struct standin_object *standin_new(struct uverbs_attr_bundle *attrs, u16 handle)
 int standin_delete(struct ib_uobject *uobject, enum rdma_remove_reason why,
 		   struct uverbs_attr_bundle *attrs)
 {
-	standin_remove(uobject->object);
-	kfree(uobject->object);
-	return 0;
+	struct standin_object *object = uobject->object;
+	int ret;
+
+	if (!object->leaks_if_used) {
+		ret = standin_destroy(object);
+	} else {
+		if (why == RDMA_REMOVE_DESTROY && standin_in_use(object))
+			atomic_inc(&standin_faults);
+		ret = standin_remove(object);
+	}
+	if (!ret)
+		kfree(object);
+	return ret;
 }

@@ -11,8 +11,9 @@
 #include <rdma/uverbs_named_ioctl.h>
 #include <rdma/uverbs_std_types.h>
 
-/* rdma-core's vendor headers are newer than the guest's kernel. */
-#define UVERBS_ID_DRIVER_NS_WITH_UHW ((1U << UVERBS_ID_NS_SHIFT) + 2)
+#include "compat.h"
+
+/* Linux 6.1 has neither. */
 #define STANDIN_DRIVER_MANA (RDMA_DRIVER_ERDMA + 1)
 #define STANDIN_DRIVER_IONIC (RDMA_DRIVER_ERDMA + 2)
 
@@ -44,6 +45,8 @@ enum standin_mapping {
 	STANDIN_MEMORY = 1 << 0,
 	/* The key is good for one mmap(). */
 	STANDIN_ONCE = 1 << 1,
+	/* A writable mapping gives EPERM. */
+	STANDIN_READ_ONLY = 1 << 2,
 };
 
 struct standin_object {
@@ -55,6 +58,16 @@ struct standin_object {
 	struct list_head regions;
 	/* The first failure of standin_map(), for standin_reply() to return. */
 	int error;
+	/* The process that made it. */
+	pid_t process;
+	/* The ids of the objects that the device will not free before this one. */
+	u32 uses[6];
+	/* The addresses of the pages that hold its doorbell records. */
+	u64 record_pages[2];
+	/* For an irdma ring that no queue has taken yet. */
+	u64 ring_key;
+	/* ib_uverbs lets it be destroyed while in use, and the device keeps it. */
+	bool leaks_if_used;
 };
 
 struct standin_context {
@@ -81,13 +94,17 @@ struct standin_personality {
 	u16 pci_device;
 	u32 hw_version;
 	bool ethernet;
-	bool resizes_cq;
+	/* The errno for destroying an object that another uses. */
+	int in_use_error;
 	const struct ib_device_ops *ops;
 	const struct uapi_definition *methods;
 
 	int (*device)(struct ib_udata *udata);
 	int (*context)(struct standin_object *object, struct ib_udata *udata);
 	int (*pd)(struct standin_object *object, struct ib_udata *udata);
+	int (*mr)(struct standin_object *object, struct ib_udata *udata, u64 iova);
+	/* Only for providers that do not wait for ever for the device's answer. */
+	int (*resize)(struct standin_object *object, struct ib_udata *udata);
 	int (*cq)(struct standin_object *object, struct ib_udata *udata,
 		  u32 entries);
 	int (*qp)(struct standin_object *object, struct ib_udata *udata,
@@ -122,6 +139,9 @@ standin_context(struct standin_object *object)
 int standin_add(struct standin_object *object, enum standin_kind kind,
 		struct ib_udata *udata);
 int standin_remove(struct standin_object *object);
+/* Removes the object, unless the device refuses. */
+int standin_destroy(struct standin_object *object);
+bool standin_any(bool (*test)(struct standin_object *object, void *arg), void *arg);
 /* Ends a create: removes the object on error, else lets queue take events. */
 int standin_finish(struct standin_object *object, void *queue, int error);
 void standin_show(struct seq_file *file);
@@ -129,6 +149,8 @@ void standin_raise(enum standin_kind kind, int event);
 
 /* Gives the object zeroed memory, and returns its key for mmap(). */
 u64 standin_map(struct standin_object *object, size_t size, unsigned int flags);
+/* The same, for a page whose offset the provider knows without being told. */
+void standin_map_at(struct standin_object *object, u32 page, unsigned int flags);
 /* The memory of the object's latest standin_map(), which must have worked. */
 void *standin_memory(struct standin_object *object);
 int standin_mmap(struct ib_ucontext *ucontext, struct vm_area_struct *vma);
@@ -170,7 +192,21 @@ int standin_delete(struct ib_uobject *uobject, enum rdma_remove_reason why,
 	DECLARE_UVERBS_NAMED_OBJECT(object,                                    \
 		UVERBS_TYPE_ALLOC_IDR(standin_delete), __VA_ARGS__)
 
+/* rules.c */
+
+extern atomic_t standin_faults;
+/* Gives EINVAL unless the id is 0, or that of an object in the same context. */
+int standin_use(struct standin_object *object, u32 id);
+bool standin_in_use(struct standin_object *object);
+void standin_doorbell_record(struct standin_object *object, u64 address);
+
 /* verbs.c */
+
+/* The errno of a device that has stopped answering, or 0. */
+extern int standin_dead;
+enum standin_kill { STANDIN_SPARE, STANDIN_KILL_BEFORE, STANDIN_KILL_AFTER };
+/* What happens to the next process that creates a CQ. */
+extern enum standin_kill standin_kill;
 
 extern const struct ib_device_ops standin_ops, standin_resize_ops;
 struct ib_dm *standin_alloc_dm(struct uverbs_attr_bundle *attrs);
@@ -178,7 +214,8 @@ struct ib_dm *standin_alloc_dm(struct uverbs_attr_bundle *attrs);
 /* mlx5_devx.c and mlx5_firmware.c */
 
 extern const struct uapi_definition standin_devx_methods[];
-int standin_mlx5_command(const void *in, void *out, size_t size, u32 id);
+int standin_mlx5_command(const void *in, size_t in_size, void *out, size_t size,
+			 struct standin_object *object);
 
 /* One file for each vendor. Each list ends with an empty entry. */
 

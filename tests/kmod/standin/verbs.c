@@ -5,6 +5,7 @@
  * keeps the kernel's own users, such as the MAD agents, away.
  */
 #include <linux/module.h>
+#include <linux/sched/signal.h>
 #include <rdma/ib_umem.h>
 
 #include "standin.h"
@@ -22,6 +23,9 @@
 #define HOOK(device, hook, ...)                                                \
 	(standin_personality(device)->hook ?                                   \
 		 standin_personality(device)->hook(__VA_ARGS__) : 0)
+
+int standin_dead;
+enum standin_kill standin_kill;
 
 WRAP(ah);
 WRAP(cq);
@@ -61,7 +65,7 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.max_ah = STANDIN_MAX_ID,
 		.max_pkeys = 1,
 	};
-	return udata->outlen ? HOOK(device, device, udata) : 0;
+	return udata && udata->outlen ? HOOK(device, device, udata) : 0;
 }
 
 static int query_port(struct ib_device *device, u32 port,
@@ -134,7 +138,7 @@ static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return standin_remove(OBJECT(pd, pd));
+	return standin_destroy(OBJECT(pd, pd));
 }
 
 static struct ib_mr *new_mr(struct ib_umem *umem, struct ib_udata *udata)
@@ -152,6 +156,12 @@ static struct ib_mr *new_mr(struct ib_umem *umem, struct ib_udata *udata)
 	return &mr->ib;
 }
 
+static void free_mr(struct ib_mr *mr)
+{
+	ib_umem_release(OUTER(mr, mr)->umem);
+	kfree(OUTER(mr, mr));
+}
+
 /* The MR keeps the pages that it has. */
 static struct ib_mr *rereg_user_mr(struct ib_mr *mr, int flags, u64 start,
 				   u64 length, u64 iova, int access,
@@ -161,11 +171,17 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *mr, int flags, u64 start,
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
-				 u64 iova, int access, struct ib_udata *udata)
+				 u64 iova, int access, MR_ARGUMENTS)
 {
-	struct ib_umem *umem = ib_umem_get(pd->device, start, length, access);
+	struct ib_umem *umem = ib_umem_get_va(pd->device, start, length, access);
+	struct ib_mr *mr = IS_ERR(umem) ? ERR_CAST(umem) : new_mr(umem, udata);
+	int ret = IS_ERR(mr) ? 0 : HOOK(pd->device, mr, OBJECT(mr, mr), udata, iova);
 
-	return IS_ERR(umem) ? ERR_CAST(umem) : new_mr(umem, udata);
+	if (!ret)
+		return mr;
+	standin_remove(OBJECT(mr, mr));
+	free_mr(mr);
+	return ERR_PTR(ret);
 }
 
 static struct ib_mr *reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm,
@@ -177,10 +193,11 @@ static struct ib_mr *reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm,
 
 static int dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
-	standin_remove(OBJECT(mr, mr));
-	ib_umem_release(OUTER(mr, mr)->umem);
-	kfree(OUTER(mr, mr));
-	return 0;
+	int ret = -standin_dead ?: standin_destroy(OBJECT(mr, mr));
+
+	if (!ret)
+		free_mr(mr);
+	return ret;
 }
 
 static int alloc_mw(struct ib_mw *mw, struct ib_udata *udata)
@@ -197,10 +214,16 @@ static int dealloc_mw(struct ib_mw *mw)
 }
 
 static int create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
-		     struct ib_udata *udata)
+		     CQ_ARGUMENT)
 {
+	enum standin_kill kill = xchg(&standin_kill, STANDIN_SPARE);
 	struct standin_object *object = OBJECT(cq, cq);
+	struct ib_udata *udata = CQ_UDATA;
 
+	if (kill)
+		send_sig(SIGKILL, current, 0);
+	if (kill == STANDIN_KILL_BEFORE)
+		return -EINTR;
 	if (!attr->cqe || attr->cqe > 2 * STANDIN_MAX_WR)
 		return -EINVAL;
 	cq->cqe = attr->cqe;
@@ -209,10 +232,13 @@ static int create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
 			      HOOK(cq->device, cq, object, udata, attr->cqe));
 }
 
-static int resize_cq(struct ib_cq *cq, int entries, struct ib_udata *udata)
+static int resize_cq(struct ib_cq *cq, CQ_ENTRIES entries, struct ib_udata *udata)
 {
-	cq->cqe = entries;
-	return 0;
+	int ret = HOOK(cq->device, resize, OBJECT(cq, cq), udata);
+
+	if (!ret)
+		cq->cqe = entries;
+	return ret;
 }
 
 static int req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
@@ -222,7 +248,7 @@ static int req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
 
 static int destroy_cq(struct ib_cq *cq, struct ib_udata *udata)
 {
-	return standin_remove(OBJECT(cq, cq));
+	return standin_destroy(OBJECT(cq, cq));
 }
 
 static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr,
@@ -276,7 +302,7 @@ static int post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 
 static int destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 {
-	return standin_remove(OBJECT(qp, qp));
+	return -standin_dead ?: standin_remove(OBJECT(qp, qp));
 }
 
 static int create_srq(struct ib_srq *srq, struct ib_srq_init_attr *attr,
@@ -391,9 +417,8 @@ static int dealloc_dm(struct ib_dm *dm, struct uverbs_attr_bundle *attrs)
 	return DELETE(dm, dm);
 }
 
-/* Only for providers that do not wait for ever for the device's answer. */
 const struct ib_device_ops standin_resize_ops = {
-	.resize_cq = resize_cq,
+	.resize_user_cq = resize_cq,
 };
 
 const struct ib_device_ops standin_ops = {

@@ -4,7 +4,8 @@
  *
  * ib_uverbs disassociates a driver's users only if the driver has
  * disassociate_ucontext; otherwise the removal waits for them. A device with
- * "wait" in its name is left that way.
+ * "wait" in its name is made to wait. A driver that can disassociate by itself,
+ * as rxe in Linux 7.3, is otherwise left alone.
  */
 #include <linux/module.h>
 #include <rdma/ib_verbs.h>
@@ -36,9 +37,12 @@ static int detached_mmap(struct ib_ucontext *context,
 static int add_device(struct ib_device *device)
 {
 	struct ib_device_ops *ops = &device->ops;
+	bool waits = strstr(dev_name(&device->dev), "wait");
 
 	if (ops->driver_id != RDMA_DRIVER_RXE &&
 	    ops->driver_id != RDMA_DRIVER_SIW)
+		return -EOPNOTSUPP;
+	if (ops->disassociate_ucontext && !waits)
 		return -EOPNOTSUPP;
 
 	/*
@@ -47,8 +51,10 @@ static int add_device(struct ib_device *device)
 	 */
 	get_device(&device->dev);
 
-	if (strstr(dev_name(&device->dev), "wait"))
+	if (waits) {
+		ops->disassociate_ucontext = NULL;
 		return -EOPNOTSUPP;
+	}
 
 	if (ops->driver_id == RDMA_DRIVER_RXE) {
 		rxe_mmap = ops->mmap;

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: an mlx5 context that imports keeps the pointers that it gave
+ *   out, and uses nothing of its old kernel context or of its parent's
+ * Cases: clock qp-numbers inherited-qp-numbers inherited-records
+ * Needs: series
+ */
+#include <infiniband/mlx5dv.h>
+
+#include "holder.h"
+#include "standin.h"
+
+static void import(struct ibv_context *context)
+{
+	t_me.pd = T_CHECK(ibv_import_pd(context, t_me.fd, t_me.handle));
+	T_CHECK(t_me.pd->context == context);
+}
+
+static long keep_clock(long unused)
+{
+	struct mlx5dv_context dv = { .comp_mask = MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK };
+	struct ibv_context *context = t_open(t_me.device);
+	struct mlx5dv_clock_info info;
+
+	T_OK(mlx5dv_query_device(context, &dv));
+	T_CHECK(dv.hca_core_clock);
+	import(context);
+	T_EQUAL(*(volatile uint32_t *)dv.hca_core_clock, 0);
+	T_OK(mlx5dv_get_clock_info(context, &info));
+	/* No mapping keeps the old kernel context. */
+	T_EQUAL(t_standin_count("context"), 1);
+	return 0;
+}
+
+static long use_qp_numbers(long unused)
+{
+	struct ibv_context *context = t_open(t_me.device);
+	uint32_t before, after;
+
+	T_OK(mlx5dv_reserved_qpn_alloc(context, &before));
+	T_OK(mlx5dv_reserved_qpn_dealloc(context, before));
+	import(context);
+	T_OK(mlx5dv_reserved_qpn_alloc(context, &after));
+	T_OK(mlx5dv_reserved_qpn_dealloc(context, after));
+	T_OK(t_dealloc(0));
+	return ibv_close_device(context);
+}
+
+/* The importer's old block has the handle of one of these. */
+static void qp_numbers(void)
+{
+	uint32_t in[16] = {}, out[4];
+	struct mlx5dv_devx_obj *objects[4];
+	struct t_agent agent = t_agent_start();
+	int i;
+
+	for (i = 0; i < T_COUNT(objects); i++)
+		objects[i] = T_CHECK(mlx5dv_devx_obj_create(t_me.context, in, sizeof(in),
+							    out, sizeof(out)));
+	T_OK(t_call(&agent, use_qp_numbers, 0));
+	for (i = 0; i < T_COUNT(objects); i++)
+		T_OK(mlx5dv_devx_obj_destroy(objects[i]));
+	t_agent_kill(&agent);
+}
+
+static long reserve_in_child(long unused)
+{
+	uint32_t number;
+
+	import(t_me.context);
+	T_OK(mlx5dv_reserved_qpn_alloc(t_me.context, &number));
+	return number;
+}
+
+static void inherited_qp_numbers(void)
+{
+	struct t_agent agent;
+	uint32_t number;
+
+	T_OK(mlx5dv_reserved_qpn_alloc(t_me.context, &number));
+	agent = t_agent_start();
+	T_OK(mlx5dv_reserved_qpn_alloc(t_me.context, &number));
+	T_CHECK(t_call(&agent, reserve_in_child, 0) != number);
+	t_agent_kill(&agent);
+}
+
+static long record_page(long unused)
+{
+	struct mlx5dv_cq cq = {};
+	struct mlx5dv_obj object = { .cq = { t_me.cq, &cq } };
+
+	T_OK(mlx5dv_init_obj(&object, MLX5DV_OBJ_CQ));
+	return (uintptr_t)cq.dbrec / getpagesize();
+}
+
+static long create_in_child(long unused)
+{
+	import(t_me.context);
+	t_make_objects(0);
+	return record_page(0);
+}
+
+/* After ibv_fork_init(), a child does not have its parent's page. */
+static void inherited_records(void)
+{
+	struct t_agent agent;
+
+	t_make_objects(0);
+	agent = t_agent_start();
+	T_CHECK(t_call(&agent, create_in_child, 0) != record_page(0));
+	t_agent_kill(&agent);
+}
+
+int main(int argc, char *argv[])
+{
+	struct t_device device = t_plug("mlx5", 0);
+	struct t_agent agent;
+
+	strcpy(t_me.device, device.name);
+	t_export(0);
+	if (!strcmp(argv[1], "clock")) {
+		agent = t_agent_start();
+		t_call(&agent, keep_clock, 0);
+		t_agent_kill(&agent);
+	} else if (!strcmp(argv[1], "qp-numbers")) {
+		qp_numbers();
+	} else if (!strcmp(argv[1], "inherited-qp-numbers")) {
+		inherited_qp_numbers();
+	} else {
+		inherited_records();
+	}
+	T_EQUAL(t_standin_count("faults"), 0);
+	return 0;
+}
