@@ -151,7 +151,7 @@ bool verbs_context_gone(struct ibv_context *context)
 	ret = execute_cmd_write(context, IB_USER_VERBS_CMD_QUERY_DEVICE, &req,
 				sizeof(req), &resp, sizeof(resp));
 	errno = saved_errno;
-	return ret == EIO;
+	return ret == EIO || get_priv(context)->dead;
 }
 
 bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b)

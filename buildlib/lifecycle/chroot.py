@@ -13,11 +13,10 @@ SUITES = {"12": "bookworm", "13": "trixie"}
 
 
 def host_release() -> str:
-    """The host's Debian release, such as "12"; empty on other systems."""
-    path = Path("/etc/os-release")
-    lines = path.read_text().splitlines() if path.exists() else []
-    return next((release for release, suite in SUITES.items()
-                 if f"VERSION_CODENAME={suite}" in lines), "")
+    """The Debian release that this machine runs, or ""."""
+    path = Path("/etc/debian_version")
+    release = path.read_text().split(".")[0] if path.exists() else ""
+    return release if release in SUITES else ""
 
 
 class Chroot:

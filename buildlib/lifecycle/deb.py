@@ -8,19 +8,12 @@ from typing import Dict, List
 
 from . import apt, export, series
 from .base import Base, orig_name, unpack
-from .chroot import SUITES, Chroot
+from .chroot import SUITES, Chroot, host_release
 from .git import Git, identity
 from .util import PACKAGES, ROOT, Error, cache_dir, run, say, show, vendor_tag
 
 T64 = ("librdmacm1", "libibnetdisc5")
 PASSED_ON = ("DEB_", "CCACHE_", "CMAKE_", "EXTRA_CMAKE_FLAGS")
-
-
-def host_release() -> str:
-    """The Debian release that this machine runs, or ""."""
-    path = Path("/etc/debian_version")
-    release = path.read_text().split(".")[0] if path.exists() else ""
-    return release if release in SUITES else ""
 
 
 def version(base: Base, release: str) -> str:

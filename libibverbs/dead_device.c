@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * The errors of a device that has stopped answering, where its driver cannot
+ * disassociate.
+ *
+ * EFA's driver fails the destroy of a QP or an MR with ETIME, and later with
+ * ENODEV. The kernel keeps that object, so its CQ and PD then give EBUSY. The
+ * device's removal waits for the program, which could never free anything.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include <infiniband/cmd_write.h>
+
+#include "ibverbs.h"
+
+/*
+ * The uverbs device leaves sysfs when a removal starts. Another device may take
+ * its number at once, so look for it under this one's parent.
+ */
+static bool is_being_removed(struct ibv_device *device)
+{
+	char path[sizeof(device->ibdev_path) + sizeof(device->dev_name) + 32];
+
+	snprintf(path, sizeof(path), "%s/device/infiniband_verbs/%s",
+		 device->ibdev_path, device->dev_name);
+	return access(path, F_OK) && errno == ENOENT;
+}
+
+/* Takes a failed command's error from errno; sets and returns the one to use. */
+int verbs_command_failed(struct ibv_context *context)
+{
+	struct verbs_ex_private *priv = get_priv(context);
+	int error = errno;
+
+	if (error == ETIME || error == ENODEV) {
+		if (verbs_allow_disassociate_destroy &&
+		    priv->driver_id == RDMA_DRIVER_EFA &&
+		    is_being_removed(context->device)) {
+			priv->dead = true;
+			error = EIO;
+		}
+	} else if (error == EBUSY && priv->dead) {
+		/*
+		 * The user is an object that the program has freed. Had it been
+		 * another, the record of objects would have refused first.
+		 */
+		error = EIO;
+	}
+	errno = error;
+	return error;
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: everything can be freed on an EFA that has stopped answering,
+ *   once its removal has started, and only with the variable
+ * Cases: set unset
+ * Needs: series
+ * Topic: removal
+ */
+#include "objects.h"
+
+static void stop_answering(int error)
+{
+	char line[16];
+
+	snprintf(line, sizeof(line), "dead %d", error);
+	t_standin_control(line);
+}
+
+static void start_removal(struct t_device *device)
+{
+	struct ibv_device_monitor *monitor = T_CHECK(ibv_create_device_monitor());
+	struct ibv_device_event event;
+
+	t_unplug(device);
+	do {
+		T_OK(ibv_get_device_event(monitor, &event));
+	} while (event.event_type != IBV_DEVICE_EVENT_REMOVED);
+	T_OK(ibv_destroy_device_monitor(monitor));
+}
+
+static void run(const char *provider, int error, bool tolerated)
+{
+	struct t_objects objects;
+	struct t_device device;
+	char kind[16];
+
+	snprintf(kind, sizeof(kind), "%s-wait", provider);
+	device = t_plug(kind, 0);
+	objects = t_create_all(provider, device.name);
+	stop_answering(error);
+	T_EQUAL(t_destroy(&objects, T_QP), error);
+	T_EQUAL(t_destroy(&objects, T_MR), error);
+	start_removal(&device);
+	T_EQUAL(t_destroy(&objects, T_CQ), EBUSY);
+	if (tolerated) {
+		T_OK(t_destroy(&objects, T_MR));
+		T_EQUAL(t_destroy(&objects, T_CQ), EBUSY);
+	} else {
+		T_EQUAL(t_destroy(&objects, T_QP), error);
+		stop_answering(0);
+	}
+	t_destroy_all(&objects);
+	/* The kernel warns if a close cannot destroy what is left. */
+	stop_answering(0);
+	T_OK(ibv_close_device(objects.context));
+	t_await_unplug(&device);
+	T_EQUAL(t_standin_count("all"), 0);
+}
+
+int main(int argc, char *argv[])
+{
+	bool set = !strcmp(argv[1], "set");
+	struct t_usage before = t_usage();
+
+	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", set ? "1" : "0", 1);
+	run("efa", ETIME, set);
+	run("efa", ENODEV, set);
+	run("efa", ENOMEM, false);
+	run("qedr", ETIME, false);
+	t_check_usage(before);
+	return 0;
+}

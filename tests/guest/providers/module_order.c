@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: if rdma_cm is loaded before ib_uverbs, only a monitor tells of a
+ *   removal that waits; the packaged modprobe file prevents that order
+ * Needs: series
+ * Topic: removal
+ */
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "helpers.h"
+
+/* As at boot, where ib_iser needs rdma_cm before anything needs ib_uverbs. */
+static void reload(const char *configuration)
+{
+	char command[256];
+
+	snprintf(command, sizeof(command),
+		 "rmmod rdma_ucm rdma_rxe rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe",
+		 configuration);
+	T_OK(system(command));
+}
+
+/* Requires the id to hear of a removal before it is destroyed, or not to. */
+static void remove_device(void *hears)
+{
+	struct t_device device = t_plug("siw-wait", 0);
+	struct ibv_device_monitor *monitor = T_CHECK(ibv_create_device_monitor());
+	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
+	struct sockaddr_in address = t_address(&device, 0);
+	struct pollfd events = { channel->fd, POLLIN };
+	struct ibv_device_event event;
+	struct rdma_cm_id *id;
+
+	T_OK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+	T_OK(rdma_bind_addr(id, (struct sockaddr *)&address));
+	t_unplug(&device);
+	do {
+		T_OK(ibv_get_device_event(monitor, &event));
+	} while (event.event_type != IBV_DEVICE_EVENT_REMOVED);
+
+	/* The monitor spoke, so ib_uverbs is waiting: rdma_cm has had its turn or not. */
+	T_EQUAL(poll(&events, 1, 0), !!hears);
+	if (hears)
+		t_cm_expect(channel, RDMA_CM_EVENT_DEVICE_REMOVAL);
+	T_OK(rdma_destroy_id(id));
+	t_await_unplug(&device);
+	rdma_destroy_event_channel(channel);
+	T_OK(ibv_destroy_device_monitor(monitor));
+}
+
+int main(void)
+{
+	int status;
+	pid_t child;
+
+	t_require_guest();
+	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
+	reload("/dev/null");
+	child = t_spawn(remove_device, NULL);
+	T_EQUAL(waitpid(child, &status, 0), child);
+	/* Before any failure, since later tests in this guest need the good order. */
+	reload("\"$T_TREE/kernel-boot/rdma-cm-order.conf\"");
+	T_OK(status);
+	t_wait(t_spawn(remove_device, "yes"));
+	return 0;
+}
