@@ -10,7 +10,7 @@ static void __attribute__((noreturn)) usage(const char *problem)
 		"rdma_prefork: %s\n"
 		"usage: rdma_prefork [options] -d device server|demo address\n"
 		"       rdma_prefork [options] client address\n"
-		"  -p port     the first worker's port (7471)\n"
+		"  -p port     the port (7471)\n"
 		"  -w workers  how many, up to %d (4)\n"
 		"  -s MiB      the size of the data (16)\n"
 		"  -R command  demo: how to remove the device\n"
@@ -30,26 +30,12 @@ static unsigned long number(const char *text, unsigned long most)
 	return value;
 }
 
-static void run_server(const struct options *options)
-{
-	struct master master;
-
-	master_init(&master, options);
-	for (;;) {
-		if (!master_start(&master)) {
-			printf("master: waiting for %s\n", options->device);
-			while (!master_start(&master))
-				sleep(1);
-		}
-		while (master_tend(&master))
-			;
-		master_stop(&master);
-	}
-}
-
 int main(int argc, char *argv[])
 {
-	struct options options = { .port = 7471, .workers = 4, .size = 16 << 20 };
+	struct options options = {
+		.argv = argv, .port = 7471, .workers = 4, .size = 16 << 20
+	};
+	const char *role = getenv(ROLE_VARIABLE);
 	const char *remove_command = NULL, *add_command = NULL, *mode;
 	int option;
 
@@ -61,7 +47,7 @@ int main(int argc, char *argv[])
 		else if (option == 'd')
 			options.device = optarg;
 		else if (option == 'p')
-			options.port = number(optarg, UINT16_MAX - MAX_WORKERS);
+			options.port = number(optarg, UINT16_MAX);
 		else if (option == 's')
 			options.size = number(optarg, SIZE_MAX >> 21) << 20;
 		else if (option == 'w')
@@ -76,7 +62,7 @@ int main(int argc, char *argv[])
 	mode = argv[optind];
 	options.address = argv[optind + 1];
 
-	/* So that old kernels, too, let a removed device's objects be freed */
+	/* So that everything of a removed device is freed, on any kernel */
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 
@@ -84,8 +70,10 @@ int main(int argc, char *argv[])
 		run_client(&options);
 	else if (!options.device)
 		usage("name the device with -d");
+	else if (role && strcmp(role, "master"))
+		run_worker(&options, atoi(role));
 	else if (!strcmp(mode, "server"))
-		run_server(&options);
+		run_master(&options, role);
 	else if (!strcmp(mode, "demo"))
 		run_demo(&options, remove_command, add_command);
 	else

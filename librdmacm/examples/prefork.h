@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
 /*
- * A prefork server whose workers share one PD and one registration.
+ * A prefork server whose workers share one port and one registration, and whose
+ * master can be replaced while they serve.
  * See rdma_prefork(1). To build a copy:
  *
  *	cc prefork*.c -o rdma_prefork -lrdmacm -libverbs
@@ -22,13 +23,27 @@
 #define CLIENTS_PER_WORKER 16
 #define MAX_REPLY (1 << 20)
 
-/* How a worker tells the master that the device has gone */
-#define EXIT_REMOVED 3
+/* Set in the processes that spawn() starts: "master", or a worker's number */
+#define ROLE_VARIABLE "RDMA_PREFORK_ROLE"
+
+/* Where those processes find what the master gave them */
+enum {
+	FD_STORE = 3,
+	/* The command fd of the context that has the PD */
+	FD_COMMAND,
+	/* A socket to the master. Its closing tells that a process has ended. */
+	FD_LINK,
+	/* The socket from which workers receive connection requests */
+	FD_QUEUE,
+	/* A new master also gets the other end of that, and each worker's link. */
+	FD_DISPATCH,
+	FD_WORKER_LINKS,
+};
 
 struct options {
+	char **argv;
 	const char *device;
 	const char *address;
-	/* Worker n listens on port + n */
 	unsigned int port;
 	unsigned int workers;
 	size_t size;
@@ -40,30 +55,28 @@ struct request {
 	__be64 length;
 };
 
-/* The registered memory, which is at the same address in every worker */
+/* The registered memory. A new binary must keep its layout. */
 struct store {
+	/* Every process maps it here, which is where the MR expects it. */
+	struct store *address;
+	uint32_t pd_handle;
+	uint32_t mr_handle;
 	struct request inbox[MAX_WORKERS][CLIENTS_PER_WORKER];
 	uint64_t data[];
 };
 
-/* All that a worker needs of the master */
-struct export {
-	int cmd_fd;
-	uint32_t pd_handle;
-	uint32_t mr_handle;
+/* A process's references to what the server shares */
+struct shared {
 	struct store *store;
-};
-
-struct master {
-	const struct options *options;
-	struct store *store;
-	struct ibv_context *context;
+	struct ibv_context *opened;
 	struct ibv_pd *pd;
 	struct ibv_mr *mr;
-	pid_t workers[MAX_WORKERS];
-	/* Workers end when this pipe is closed */
-	int lifeline[2];
 };
+
+static inline size_t store_size(const struct options *options)
+{
+	return sizeof(struct store) + options->size;
+}
 
 static inline uint64_t word_at(size_t index)
 {
@@ -74,8 +87,12 @@ static inline uint64_t word_at(size_t index)
 void fail(const char *what, int error) __attribute__((noreturn));
 long pinned_kib(void);
 int open_fds(void);
-struct rdma_addrinfo *resolve(const struct options *options,
-			      unsigned int worker, int flags);
+struct rdma_addrinfo *resolve(const struct options *options, int flags);
+struct ibv_context *open_device(const char *name);
+void import_shared(const struct options *options, struct shared *shared);
+void release_shared(struct shared *shared);
+void spawn(const char *path, char *argv[], const char *role, int *fds,
+	   int count);
 
 /* An example may give up at its first error. These say which call it was. */
 #define CHECK(ok)                                                              \
@@ -92,17 +109,14 @@ struct rdma_addrinfo *resolve(const struct options *options,
 	} while (0)
 
 /* prefork_master.c */
-void master_init(struct master *master, const struct options *options);
-bool master_start(struct master *master);
-bool master_tend(struct master *master);
-void master_stop(struct master *master);
+void run_master(const struct options *options, bool takes_over);
 
 /* prefork_worker.c */
-int run_worker(const struct options *options, const struct export *export,
-	       unsigned int index, int ready_fd, int lifeline);
+void run_worker(const struct options *options, unsigned int index);
 
 /* prefork_client.c */
 void run_client(const struct options *options);
+void run_traffic(const struct options *options, int control);
 
 /* prefork_demo.c */
 void run_demo(const struct options *options, const char *remove_command,

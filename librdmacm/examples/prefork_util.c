@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+#define _GNU_SOURCE
 #include <dirent.h>
+#include <fcntl.h>
 #include <netdb.h>
+#include <signal.h>
+#include <sys/mman.h>
 
 #include "prefork.h"
 
@@ -39,8 +43,7 @@ int open_fds(void)
 	return count;
 }
 
-struct rdma_addrinfo *resolve(const struct options *options,
-			      unsigned int worker, int flags)
+struct rdma_addrinfo *resolve(const struct options *options, int flags)
 {
 	struct rdma_addrinfo hints = {
 		.ai_flags = flags,
@@ -50,10 +53,82 @@ struct rdma_addrinfo *resolve(const struct options *options,
 	char port[16];
 	int ret;
 
-	snprintf(port, sizeof(port), "%u", options->port + worker);
+	snprintf(port, sizeof(port), "%u", options->port);
 	ret = rdma_getaddrinfo(options->address, port, &hints, &result);
 	if (ret)
 		fail(ret == -1 ? "rdma_getaddrinfo" : gai_strerror(ret),
 		     ret == -1 ? errno : 0);
 	return result;
+}
+
+struct ibv_context *open_device(const char *name)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+	int i;
+
+	CHECK(list);
+	for (i = 0; list[i]; i++)
+		if (!strcmp(ibv_get_device_name(list[i]), name))
+			context = ibv_open_device(list[i]);
+	ibv_free_device_list(list);
+	return context;
+}
+
+/* A worker and a new master take up the registration in the same way. */
+void import_shared(const struct options *options, struct shared *shared)
+{
+	struct store *at;
+
+	CHECK(pread(FD_STORE, &at, sizeof(at), 0) == sizeof(at));
+	shared->store = mmap(at, store_size(options), PROT_READ | PROT_WRITE,
+			     MAP_SHARED, FD_STORE, 0);
+	CHECK(shared->store == at);
+
+	shared->opened = open_device(options->device);
+	CHECK(shared->opened);
+	/* This also destroys what killed workers have left. */
+	shared->pd = ibv_import_pd(shared->opened, FD_COMMAND, at->pd_handle);
+	CHECK(shared->pd);
+	close(FD_COMMAND);
+	shared->mr = ibv_import_mr(shared->pd, at->mr_handle);
+	CHECK(shared->mr);
+}
+
+/* The last process to do this destroys the PD and its persistent MR. */
+void release_shared(struct shared *shared)
+{
+	ibv_unimport_mr(shared->mr);
+	CHECK_VERB(ibv_dealloc_pd(shared->pd));
+	CHECK(!ibv_close_device(shared->opened));
+	shared->pd = NULL;
+}
+
+/*
+ * Runs a program with fds at FD_STORE and the numbers after it. The exec closes
+ * every other descriptor, which could keep a port bound or a removal waiting.
+ */
+void spawn(const char *path, char *argv[], const char *role, int *fds,
+	   int count)
+{
+	pid_t pid = fork();
+	sigset_t blocked;
+	int i;
+
+	CHECK(pid >= 0);
+	if (pid)
+		return;
+
+	for (i = 0; i < count; i++)
+		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, FD_STORE + count);
+	for (i = 0; i < count; i++)
+		CHECK(dup2(fds[i], FD_STORE + i) >= 0);
+	/* So that signalling every process of the server upgrades it once */
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGUSR2);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
+	setenv(ROLE_VARIABLE, role, 1);
+	execvp(path, argv);
+	perror(path);
+	_exit(EXIT_FAILURE);
 }

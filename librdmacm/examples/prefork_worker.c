@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * A worker imports the master's PD and MR, and serves clients over its own QPs.
+ * A worker imports the PD and the MR, takes connection requests from the queue,
+ * and serves their clients over its own QPs.
  */
 #include <endian.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "prefork.h"
 
@@ -15,54 +19,36 @@ struct client {
 
 struct worker {
 	const struct options *options;
-	struct store *store;
+	struct shared shared;
 	struct rdma_event_channel *events;
-	struct rdma_cm_id *listener;
-	struct ibv_pd *pd;
-	struct ibv_mr *mr;
 	struct ibv_comp_channel *completions;
 	struct ibv_cq *cq;
 	struct client clients[CLIENTS_PER_WORKER];
-	bool removed;
 };
 
-static void set_up(struct worker *worker, const struct export *export,
-		   unsigned int index)
+static void set_up(struct worker *worker, unsigned int index)
 {
-	struct rdma_addrinfo *address = resolve(worker->options, index,
-						RAI_PASSIVE);
 	struct ibv_context *context;
-	int i, reuse = 1;
+	int i;
 
+	import_shared(worker->options, &worker->shared);
 	worker->events = rdma_create_event_channel();
 	CHECK(worker->events);
-	CHECK(!rdma_create_id(worker->events, &worker->listener, NULL,
-			      RDMA_PS_TCP));
-	CHECK(!rdma_set_option(worker->listener, RDMA_OPTION_ID,
-			       RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof(reuse)));
-	CHECK(!rdma_bind_addr(worker->listener, address->ai_src_addr));
-	rdma_freeaddrinfo(address);
-	if (!worker->listener->verbs)
-		fail("the address must be one of the device's own", 0);
+	CHECK(!fcntl(worker->events->fd, F_SETFL, O_NONBLOCK));
 
-	worker->pd = ibv_import_pd(worker->listener->verbs, export->cmd_fd,
-				   export->pd_handle);
-	CHECK(worker->pd);
-	worker->mr = ibv_import_mr(worker->pd, export->mr_handle);
-	CHECK(worker->mr);
-
-	/* Not listener->verbs: that is on another kernel context */
-	context = worker->pd->context;
+	/* Not an id's verbs: those are on another kernel context */
+	context = worker->shared.pd->context;
 	worker->completions = ibv_create_comp_channel(context);
 	CHECK(worker->completions);
+	CHECK(!fcntl(worker->completions->fd, F_SETFL, O_NONBLOCK));
 	worker->cq = ibv_create_cq(context, 4 * CLIENTS_PER_WORKER, NULL,
 				   worker->completions, 0);
 	CHECK(worker->cq);
 	CHECK_VERB(ibv_req_notify_cq(worker->cq, 0));
 
 	for (i = 0; i < CLIENTS_PER_WORKER; i++)
-		worker->clients[i].request = &worker->store->inbox[index][i];
-	CHECK(!rdma_listen(worker->listener, CLIENTS_PER_WORKER));
+		worker->clients[i].request =
+			&worker->shared.store->inbox[index][i];
 }
 
 static void drop_client(struct client *client)
@@ -83,16 +69,14 @@ static void tear_down(struct worker *worker)
 		drop_client(&worker->clients[i]);
 	CHECK_VERB(ibv_destroy_cq(worker->cq));
 	CHECK_VERB(ibv_destroy_comp_channel(worker->completions));
-	ibv_unimport_mr(worker->mr);
-	CHECK_VERB(ibv_dealloc_pd(worker->pd));
-	CHECK(!rdma_destroy_id(worker->listener));
+	release_shared(&worker->shared);
 	rdma_destroy_event_channel(worker->events);
 }
 
 static int await_request(struct worker *worker, struct client *client)
 {
 	struct ibv_sge sge = { (uintptr_t)client->request,
-			       sizeof(*client->request), worker->mr->lkey };
+			       sizeof(*client->request), worker->shared.mr->lkey };
 	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
 
 	return ibv_post_recv(client->qp, &wr, &bad);
@@ -102,8 +86,8 @@ static void answer(struct worker *worker, struct client *client)
 {
 	uint64_t offset = be64toh(client->request->offset);
 	uint64_t length = be64toh(client->request->length);
-	struct ibv_sge sge = { (uintptr_t)worker->store->data + offset, length,
-			       worker->mr->lkey };
+	struct ibv_sge sge = { (uintptr_t)worker->shared.store->data + offset,
+			       length, worker->shared.mr->lkey };
 	struct ibv_send_wr *bad, wr = {
 		.sg_list = &sge,
 		.num_sge = 1,
@@ -123,7 +107,7 @@ static void take_completions(struct worker *worker)
 	void *unused;
 	int i;
 
-	/* These fail once the device has gone. The CM will say so too. */
+	/* These fail once the device has gone. The master will say stop. */
 	if (ibv_get_cq_event(worker->completions, &cq, &unused))
 		return;
 	ibv_ack_cq_events(cq, 1);
@@ -142,7 +126,13 @@ static void take_completions(struct worker *worker)
 
 static bool accept_client(struct worker *worker, struct client *client)
 {
-	struct rdma_conn_param param = { .rnr_retry_count = 7 };
+	/* Tells the client who serves it */
+	__be32 pid = htobe32(getpid());
+	struct rdma_conn_param param = {
+		.private_data = &pid,
+		.private_data_len = sizeof(pid),
+		.rnr_retry_count = 7,
+	};
 	struct ibv_qp_init_attr attr = {
 		.send_cq = worker->cq,
 		.recv_cq = worker->cq,
@@ -153,7 +143,7 @@ static bool accept_client(struct worker *worker, struct client *client)
 	};
 
 	client->id->context = client;
-	client->qp = ibv_create_qp(worker->pd, &attr);
+	client->qp = ibv_create_qp(worker->shared.pd, &attr);
 	if (!client->qp)
 		return false;
 	param.qp_num = client->qp->qp_num;
@@ -163,83 +153,87 @@ static bool accept_client(struct worker *worker, struct client *client)
 	       !await_request(worker, client) && !rdma_accept(client->id, &param);
 }
 
-static void take_request(struct worker *worker, struct rdma_cm_id *id)
+static struct client *free_client(struct worker *worker)
 {
-	struct client *client = worker->clients, refused = {};
+	int i;
 
-	while (client < worker->clients + CLIENTS_PER_WORKER && client->id)
-		client++;
-	if (client == worker->clients + CLIENTS_PER_WORKER)
-		client = &refused;
-	client->id = id;
-	if (client == &refused || !accept_client(worker, client)) {
-		rdma_reject(id, NULL, 0);
-		drop_client(client);
+	for (i = 0; i < CLIENTS_PER_WORKER; i++)
+		if (!worker->clients[i].id)
+			return &worker->clients[i];
+	return NULL;
+}
+
+static void take_request(struct worker *worker, struct client *client)
+{
+	/* Another worker may have been first, or the device may have gone. */
+	if (rdma_receive_id(FD_QUEUE, worker->events, &client->id, NULL, NULL)) {
+		CHECK(errno == EAGAIN || errno == ENODEV || errno == ECONNRESET);
+		return;
 	}
+	if (!accept_client(worker, client))
+		drop_client(client);
 }
 
 static void take_event(struct worker *worker)
 {
 	struct rdma_cm_event *event;
-	enum rdma_cm_event_type type;
-	struct rdma_cm_id *id;
+	struct client *client;
+	bool ended;
 
-	CHECK(!rdma_get_cm_event(worker->events, &event));
-	type = event->event;
-	id = event->id;
+	if (rdma_get_cm_event(worker->events, &event))
+		return;
+	client = event->id->context;
+	ended = event->event != RDMA_CM_EVENT_ESTABLISHED;
 	rdma_ack_cm_event(event);
-
-	if (type == RDMA_CM_EVENT_DEVICE_REMOVAL)
-		worker->removed = true;
-	else if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-		take_request(worker, id);
-	else if (type != RDMA_CM_EVENT_ESTABLISHED && id != worker->listener)
-		drop_client(id->context);
+	if (ended)
+		drop_client(client);
 }
 
-/* Until the device goes, or the master says stop. */
-static void serve(struct worker *worker, int lifeline)
+/* Until no master has the other end of the queue. */
+static void serve(struct worker *worker)
 {
 	struct pollfd fds[] = {
+		{ .fd = FD_QUEUE },
 		{ .fd = worker->events->fd, .events = POLLIN },
 		{ .fd = worker->completions->fd, .events = POLLIN },
-		{ .fd = lifeline, .events = POLLIN },
 	};
+	struct client *room;
 
-	while (!worker->removed) {
+	for (;;) {
+		/* A worker that is full leaves requests to the others. */
+		room = free_client(worker);
+		fds[0].events = room ? POLLIN : 0;
 		CHECK(poll(fds, 3, -1) > 0);
+		if (fds[0].revents & POLLHUP)
+			return;
 		if (fds[0].revents)
+			take_request(worker, room);
+		if (fds[1].revents)
 			take_event(worker);
-		else if (fds[1].revents & POLLIN)
+		if (fds[2].revents & POLLIN)
 			take_completions(worker);
-		else if (fds[1].revents)
-			fds[1].fd = -1;
-		else
-			break;
+		else if (fds[2].revents)
+			fds[2].fd = -1;
 	}
 }
 
-int run_worker(const struct options *options, const struct export *export,
-	       unsigned int index, int ready_fd, int lifeline)
+/* A worker that is killed cannot do this, and so the master replaces it. */
+static void say_goodbye(void)
 {
-	struct worker worker = { .options = options, .store = export->store };
-	int fds = open_fds() - 1;
+	send(FD_LINK, "", 1, MSG_NOSIGNAL);
+}
 
-	set_up(&worker, export, index);
-	printf("worker %u: imported the PD and %zu MiB, has %ld KiB pinned, is on port %u\n",
-	       index, worker.mr->length >> 20, pinned_kib(),
-	       options->port + index);
-	if (pinned_kib() >= options->size >> 10)
-		fail("the worker has pinned the data again", 0);
-	close(ready_fd);
+void run_worker(const struct options *options, unsigned int index)
+{
+	struct worker worker = { .options = options };
 
-	serve(&worker, lifeline);
+	CHECK(index < MAX_WORKERS);
+	prctl(PR_SET_NAME, "rdma_prefork");
+	atexit(say_goodbye);
+	set_up(&worker, index);
+	printf("worker %u: pid %d imported the PD and %zu MiB, has %ld KiB pinned, is on port %u\n",
+	       index, getpid(), worker.shared.mr->length >> 20, pinned_kib(),
+	       options->port);
+	serve(&worker);
 	tear_down(&worker);
-	if (!worker.removed)
-		return EXIT_SUCCESS;
-
-	/* librdmacm closes a removed device along with its last object */
-	printf("worker %u: the device was removed; freed all, %d fds left over\n",
-	       index, open_fds() - fds);
-	return open_fds() == fds ? EXIT_REMOVED : EXIT_FAILURE;
 }

@@ -1,9 +1,9 @@
-#!/bin/sh
+#!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: rdma_prefork's demo, which './build.sh demo' shows
 # Cases: rxe siw-eio rxe-wait
 # Needs: series
-set -eu
+set -euo pipefail
 
 # demo KIND: a driver, with -eio for an old kernel's answers after the removal,
 # or with -wait for a removal that waits for its users
@@ -18,8 +18,10 @@ demo() {
 
 	printf '\n=== %s\n' "$1"
 	$add
-	LD_PRELOAD=$preload ASAN_OPTIONS=verify_asan_link_order=0 rdma_prefork -w 3 -s 6 \
-		-d "$name" -R "rdma link delete $name" -A "$add" demo 192.0.2.1
+	# A build with only rxe and siw warns of each other provider.
+	LD_PRELOAD=$preload ASAN_OPTIONS=verify_asan_link_order=0 rdma_prefork -w 2 -s 2 \
+		-d "$name" -R "rdma link delete $name" -A "$add" demo 192.0.2.1 2>&1 |
+		grep --line-buffered -v "couldn't load driver"
 	rdma link delete "$name"
 }
 

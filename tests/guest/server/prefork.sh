@@ -1,0 +1,81 @@
+#!/bin/bash
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Description: rdma_prefork's server replaces a killed worker, which leaves no
+#   kernel object behind, survives a bad new binary, sleeps while it is idle,
+#   and serves again when its device returns
+# Needs: series
+# Timeout: 300
+set -euo pipefail
+
+options=(-w 2 -s 2 -p 7000)
+add=(rdma link add rxe-wait type rxe netdev net0)
+
+# await COUNT PATTERN: until the server has printed that many such lines
+await() {
+	until [ "$(grep -c "$2" log)" -ge "$1" ]; do
+		sleep 0.1
+	done
+}
+
+# last_pid master|worker
+last_pid() {
+	sed -n "s/^$1[ 0-9]*: pid \([0-9]*\).*/\1/p" log | tail -n 1
+}
+
+count_cqs() {
+	rdma resource show cq | grep -vc 'comm \[' || true
+}
+
+# check_asleep PID: its main thread comes to rest, and then does not wake
+check_asleep() {
+	local before
+	for _ in 1 2 3 4 5 6 7 8 9 10; do
+		before=$(grep ctxt_switches "/proc/$1/status")
+		sleep 1.2
+		[ "$before" != "$(grep ctxt_switches "/proc/$1/status")" ] || return 0
+	done
+	return 1
+}
+
+client() {
+	rdma_prefork "${options[@]}" client 192.0.2.1
+}
+
+: >log
+ln -s "$(command -v rdma_prefork)" server
+./server "${options[@]}" -d rxe-wait server 192.0.2.1 >log &
+await 1 'waiting for rxe-wait'
+check_asleep $!
+kill -USR2 $!
+await 1 'no upgrade now'
+"${add[@]}"
+await 2 'is on port 7000'
+client
+test "$(count_cqs)" -eq 2
+
+kill -KILL "$(last_pid worker)"
+await 3 'is on port'
+test "$(count_cqs)" -eq 2
+
+ln -sf /bin/false server
+kill -USR2 $!
+await 1 'did not take over'
+client
+
+cp --remove-destination "$(command -v rdma_prefork)" server
+kill -USR2 $!
+wait $!
+await 1 'has taken over'
+test "$(readlink "/proc/$(last_pid master)/exe")" = "$PWD/server"
+check_asleep "$(last_pid master)"
+
+# This returns only when every process of the server has closed the device.
+rdma link delete rxe-wait
+await 1 '0 KiB pinned and 0 fds left over'
+"${add[@]}"
+await 5 'is on port'
+client
+
+# The workers end with a master that is killed.
+kill -KILL "$(last_pid master)"
+rdma link delete rxe-wait
