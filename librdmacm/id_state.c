@@ -80,6 +80,13 @@ int ucma_check_unanswered(struct rdma_cm_id *id)
 	return ERR(state->removed ? ENODEV : EINVAL);
 }
 
+/* The later types include RDMA_CM_EVENT_USER, by which programs end a wait. */
+static bool ends_wait(const struct rdma_cm_event *event, enum ucma_op op)
+{
+	return is_among(event, answers[op]) ||
+	       event->event > RDMA_CM_EVENT_TIMEWAIT_EXIT;
+}
+
 /*
  * On a synchronous id, waits for the outcome of op and drops other events. addr
  * is the address that op was given, if it takes one.
@@ -95,15 +102,14 @@ int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 
 	do {
 		ret = ucma_complete(id);
-	} while (id->event && !state->removed &&
-		 !is_among(id->event, answers[op]));
+	} while (id->event && !state->removed && !ends_wait(id->event, op));
 
 	if (ret && !id->event && errno == EINTR) {
 		state->interrupted = op;
 		if (addr)
 			memcpy(&state->interrupted_addr, addr,
 			       ucma_addrlen(addr));
-	} else if (!ret && op != UCMA_OP_DISCONNECT &&
+	} else if (!ret && op == UCMA_OP_CONNECT &&
 		   id->event->event == RDMA_CM_EVENT_DISCONNECTED) {
 		ret = ERR(ECONNRESET);
 	}
@@ -130,6 +136,11 @@ bool ucma_resume(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr,
 	bool repeats;
 
 	if (running == UCMA_OP_NONE)
+		return false;
+
+	/* A disconnect has no use for an address, a route or a group. */
+	if (op == UCMA_OP_DISCONNECT &&
+	    !(answers[running] & EVENT(DISCONNECTED)))
 		return false;
 
 	repeats = is_interrupted(state, op, addr);

@@ -13,7 +13,6 @@
 #include <config.h>
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -24,9 +23,9 @@
 #include <infiniband/driver.h>
 #include <infiniband/lifetime.h>
 #include <infiniband/monitor.h>
-#include <util/util.h>
 
 #include "cma.h"
+#include "presence.h"
 #include "removal_watch.h"
 
 /* How often to flush again, and to see whether the thread is still wanted */
@@ -51,44 +50,19 @@ static unsigned int watched_contexts;
 /* Keeps the parent's monitor reachable in a child, for leak checkers */
 static struct ibv_device_monitor *inherited_monitor __attribute__((used));
 
-static bool enabled;
-
-/* The aliases do not count: DPDK sets them for programs that want no thread. */
-static void read_variable(void)
-{
-	enabled = verbs_allows_disassoc_destroy() &&
-		  check_env("RDMAV_ALLOW_DISASSOC_DESTROY");
-}
-
 static bool needs_watching(struct ibv_device *device)
 {
 	static const char *const disassociating[] = { "hns", "irdma", "mlx4",
 						      "mlx5" };
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	size_t i;
 
-	pthread_once(&once, read_variable);
-	if (!enabled)
+	if (!ucma_removal_requested())
 		return false;
 	for (i = 0; i < ARRAY_SIZE(disassociating); i++)
 		if (!strcmp(verbs_get_device(device)->ops->name,
 			    disassociating[i]))
 			return false;
 	return true;
-}
-
-/* A process that can no longer see sysfs, as after chroot(), has lost nothing. */
-bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino)
-{
-	char path[sizeof(device->dev_path)];
-	struct stat st;
-
-	if (!sysfs_ino)
-		return false;
-	if (!stat(device->dev_path, &st))
-		return st.st_ino != sysfs_ino;
-	memcpy(path, device->dev_path, sizeof(path));
-	return errno == ENOENT && !stat(dirname(path), &st);
 }
 
 /* A main() that ends in pthread_exit() leaves the exit to the last thread. */

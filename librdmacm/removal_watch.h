@@ -3,7 +3,6 @@
 #define REMOVAL_WATCH_H
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 #include <infiniband/verbs.h>
 
@@ -14,9 +13,6 @@ void ucma_watch_closing(struct ibv_device *device);
 /* Call these for each later use of the context, and for each QP of an id. */
 void ucma_watch_device(struct ibv_device *device);
 void ucma_watch_qp(struct ibv_qp *qp);
-
-/* sysfs_ino is the inode that device->dev_path had while it was there. */
-bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino);
 
 /* In cma.c: acts on removals. Returns true if it must be called again. */
 bool ucma_check_devices(void);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: threads create, use, wait and destroy while devices come and go
- * Cases: disassociating waiting watched
+ * Cases: disassociating waiting no-variable
  *
- * "watched" has devices that wait, and RDMAV_ALLOW_DISASSOC_DESTROY.
+ * "no-variable" has devices that disassociate, and no
+ * RDMAV_ALLOW_DISASSOC_DESTROY, so that the last contexts stay open.
  * T_REMOVALS sets the number of removals, and T_SEED the random choices.
  */
 #include <malloc.h>
@@ -26,7 +27,7 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 static struct t_device devices[2];
 static atomic_int verified[2];
 static atomic_bool stop;
-static bool watched;
+static bool variable;
 
 struct worker {
 	void (*work)(struct worker *worker);
@@ -89,7 +90,7 @@ static bool handle_event(struct session *session)
 	struct rdma_cm_id *id;
 
 	if (rdma_get_cm_event(session->channel, &event)) {
-		T_CHECK(watched && errno == ECONNABORTED);
+		T_CHECK(variable && errno == ECONNABORTED);
 		return false;
 	}
 	T_CHECK(event->status != -1);
@@ -216,7 +217,7 @@ static void await_connection(struct worker *worker)
 	if (WORKS(rdma_listen(id, 1))) {
 		while (!rdma_get_request(id, &request))
 			rdma_destroy_ep(request);
-		T_CHECK(errno == ENODEV || (watched && errno == ECONNABORTED));
+		T_CHECK(errno == ENODEV || (variable && errno == ECONNABORTED));
 	}
 	rdma_destroy_ep(id);
 }
@@ -286,7 +287,7 @@ static void churn(int removals)
 		{ connect_and_send, 0 }, { connect_and_send, 1 },
 		{ await_request, 0 },	 { await_connection, 1 },
 		{ hold_objects },
-		{ watched || !devices->waits ? await_completion : hold_objects },
+		{ await_completion },
 	};
 	size_t i;
 	int slot;
@@ -318,13 +319,13 @@ static void churn(int removals)
 int main(int argc, char *argv[])
 {
 	int removals = atoi(getenv("T_REMOVALS") ?: "10");
-	bool waiting = strcmp(argv[1], "disassociating");
+	bool waiting = !strcmp(argv[1], "waiting");
 	struct t_usage before = t_usage();
 	long heap;
 
 	t_seed();
-	watched = !strcmp(argv[1], "watched");
-	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", watched ? "1" : "0", 1));
+	variable = strcmp(argv[1], "no-variable");
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", variable ? "1" : "0", 1));
 	devices[0] = t_plug(waiting ? "rxe-wait" : "rxe", 0);
 	devices[1] = t_plug(waiting ? "siw-wait" : "siw", 1);
 	/* The first round loads the providers and fills the caches. */
@@ -338,6 +339,8 @@ int main(int argc, char *argv[])
 	heap = heap_size() - heap;
 	printf("%d removals, %d messages verified, heap grew by %ld bytes\n",
 	       removals, verified[0] + verified[1], heap);
+	if (!variable)
+		return 0;
 	T_CHECK(heap <= HEAP_SLACK);
 	t_check_usage(before);
 	return 0;

@@ -71,6 +71,7 @@ static void two_devices(void)
 	struct ibv_context **old, **new;
 	int count;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	old = rdma_get_devices(&count);
 	T_EQUAL(count, 2);
 	t_unplug(&device);
@@ -133,6 +134,7 @@ static void no_index(void)
 {
 	struct rdma_cm_id *id;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	no_netlink = true;
 	id = t_bound_id(NULL, &device, RDMA_PS_TCP);
 	T_EQUAL(ibv_get_device_index(id->verbs->device), -1);

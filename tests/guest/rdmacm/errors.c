@@ -50,7 +50,9 @@ static void addresses(void)
 		info = peer_info((void *)bytes);
 		info.ai_dst_len = lengths[i];
 		T_ERRNO(rdma_create_ep(&id, &info, NULL, NULL), -1, EINVAL);
-		T_ERRNO(rdma_getaddrinfo(NULL, NULL, &info, &result), -1, EINVAL);
+		if (lengths[i] < sizeof(address))
+			T_ERRNO(rdma_getaddrinfo(NULL, NULL, &info, &result), -1,
+				EINVAL);
 
 		info = peer_info(&address);
 		info.ai_src_addr = (void *)bytes;

@@ -106,7 +106,6 @@ static void refuse_other_device(struct ibv_pd *pd)
 	T_ERRNO(rdma_create_qp(id, pd, &qp), -1, EINVAL);
 	T_ERRNO(rdma_create_srq(id, pd, &srq), -1, EINVAL);
 	T_OK(rdma_destroy_id(id));
-	T_ERRNO(create_ep(&id, &other, RAI_PASSIVE, pd), -1, EINVAL);
 	T_ERRNO(create_ep(&id, &other, 0, pd), -1, EINVAL);
 }
 

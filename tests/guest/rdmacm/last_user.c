@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: a removed device's context closes with its last user, not before
+ * Description: under the variable, a removed device's context closes with its
+ *    last user, not before
  * Cases: rxe siw-wait
  */
 #include <fcntl.h>
@@ -56,6 +57,7 @@ int main(int argc, char *argv[])
 	struct rdma_cm_id *id;
 	enum user last;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	for (last = ID; last < USERS; last++) {
 		leave_last(&device, last);
 		t_replug(&device);

@@ -199,9 +199,7 @@ int main(int argc, char *argv[])
 				      t_plug_linked(argv[1], 1) };
 	struct t_usage one_context;
 
-	/* Without it, nothing but the program would flush the QPs */
-	if (devices->waits)
-		T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	T_OK(rdma_destroy_id(t_bound_id(NULL, &devices[1], RDMA_PS_TCP)));
 	one_context = t_usage();
 	remove_side(devices, 0, one_context);

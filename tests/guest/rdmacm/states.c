@@ -305,6 +305,7 @@ int main(int argc, char *argv[])
 	struct t_usage before = t_usage();
 	int variant;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	device = t_plug(argv[1], 0);
 	local = t_address(&device, 0);
 	group = local;

@@ -98,6 +98,7 @@ int main(int argc, char *argv[])
 	long listener;
 	int i;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	t_seed();
 	while (removals--) {
 		listener = t_rs_listener(&device);

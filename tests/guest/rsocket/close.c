@@ -163,6 +163,7 @@ int main(int argc, char *argv[])
 	struct t_usage before = t_rs_usage();
 	int i;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	for (i = 0; strcmp(cases[i].name, argv[1]); i++)
 		T_CHECK(i + 1 < T_COUNT(cases));
 	device = t_plug(cases[i].device, 0);

@@ -112,6 +112,7 @@ int main(int argc, char *argv[])
 	struct sockaddr_in address = t_address(&device, 7001);
 	int socket;
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	use_and_remove(&device);
 	t_replug(&device);
 	use_and_remove(&device);

@@ -120,6 +120,7 @@ int main(int argc, char *argv[])
 	double start;
 	char text[8];
 
+	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	wildcard = t_rs_socket();
 	T_OK(rbind(wildcard, (void *)&any, sizeof(any)));
 	T_OK(rlisten(wildcard, 8));

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Whether a device is still there, without a rescan.
+ *
+ * The uverbs entry leaves sysfs before a driver that cannot disassociate starts
+ * to wait for us, and a device that returns gets another inode.
+ */
+#include <config.h>
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <infiniband/driver.h>
+#include <infiniband/lifetime.h>
+#include <util/util.h>
+
+#include "presence.h"
+
+/*
+ * Whether the program wants librdmacm to act on removals. Others may use a
+ * removed device's context until a rescan. The variable's aliases do not count,
+ * since DPDK sets them unasked.
+ */
+bool ucma_removal_requested(void)
+{
+	return verbs_allows_disassoc_destroy() &&
+	       check_env("RDMAV_ALLOW_DISASSOC_DESTROY");
+}
+
+/* Returns 0 if the device cannot be followed, or is not to be. */
+ino_t ucma_sysfs_ino(struct ibv_device *device)
+{
+	struct stat st;
+
+	if (!ucma_removal_requested() || stat(device->dev_path, &st))
+		return 0;
+	return st.st_ino;
+}
+
+/* A process that can no longer see sysfs, as after chroot(), has lost nothing. */
+bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino)
+{
+	char path[sizeof(device->dev_path)];
+	struct stat st;
+
+	if (!sysfs_ino)
+		return false;
+	if (!stat(device->dev_path, &st))
+		return st.st_ino != sysfs_ino;
+	memcpy(path, device->dev_path, sizeof(path));
+	return errno == ENOENT && !stat(dirname(path), &st);
+}

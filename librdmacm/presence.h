@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+#ifndef PRESENCE_H
+#define PRESENCE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include <infiniband/verbs.h>
+
+bool ucma_removal_requested(void);
+ino_t ucma_sysfs_ino(struct ibv_device *device);
+bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino);
+
+#endif

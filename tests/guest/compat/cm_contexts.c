@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: librdmacm's contexts and default PDs last as long as programs
+ *    expect, whatever they do to their root, their lists and their threads
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "cm.h"
+
+static struct t_device device;
+static char buffer[8192];
+
+static void enter_empty_root(void)
+{
+	char root[] = "/tmp/rootXXXXXX";
+
+	T_CHECK(mkdtemp(root));
+	T_OK(chroot(root));
+	T_OK(chdir("/"));
+}
+
+/* Between two requests nothing holds the device, which is out of sight. */
+static void serve_in_chroot(void)
+{
+	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
+	struct rdma_event_channel *active = T_CHECK(rdma_create_event_channel());
+	struct sockaddr_in address = { .sin_family = AF_INET };
+	struct rdma_cm_id *listener, *client, *server;
+	struct rdma_cm_event *event;
+	uint32_t round;
+
+	rdma_free_devices(T_CHECK(rdma_get_devices(NULL)));
+	T_OK(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP));
+	T_OK(rdma_bind_addr(listener, (void *)&address));
+	T_OK(rdma_listen(listener, 4));
+	address = t_address(&device, ntohs(rdma_get_src_port(listener)));
+	enter_empty_root();
+
+	for (round = 1; round <= 3; round++) {
+		T_OK(rdma_create_id(active, &client, NULL, RDMA_PS_TCP));
+		T_OK(rdma_resolve_addr(client, NULL, (void *)&address,
+				       T_PATIENCE_MS));
+		t_cm_expect(active, RDMA_CM_EVENT_ADDR_RESOLVED);
+		T_OK(rdma_resolve_route(client, T_PATIENCE_MS));
+		t_cm_expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED);
+		T_OK(rdma_connect(client,
+				  &(struct rdma_conn_param){ .qp_num = round }));
+		event = t_cm_event(channel, RDMA_CM_EVENT_CONNECT_REQUEST);
+		server = event->id;
+		T_OK(rdma_ack_cm_event(event));
+		T_OK(rdma_reject(server, NULL, 0));
+		T_ERRNO(rdma_reject(server, NULL, 0), -1, EINVAL);
+		T_OK(rdma_destroy_id(server));
+		T_OK(rdma_destroy_id(client));
+		T_ERRNO(rdma_get_devices(NULL), NULL, ENODEV);
+	}
+}
+
+/* The order of Ceph's destructor. The allocations reuse the context's memory. */
+static void close_then_free_list(void)
+{
+	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
+	static void *blocks[1600];
+	size_t i;
+
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_alloc_pd(list[0]))));
+	T_OK(ibv_close_device(list[0]));
+	for (i = 0; i < T_COUNT(blocks); i++)
+		blocks[i] = memset(malloc(24 + i / 8 * 16), 0x5a, 24 + i / 8 * 16);
+	rdma_free_devices(list);
+}
+
+static void use_pd(struct ibv_pd *pd)
+{
+	T_OK(ibv_dereg_mr(T_CHECK(ibv_reg_mr(pd, buffer, sizeof(buffer), 0))));
+}
+
+static void default_pd_after_list(void)
+{
+	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_pd *pd = id->pd;
+
+	T_OK(rdma_destroy_id(id));
+	rdma_free_devices(list);
+	use_pd(pd);
+	T_CHECK(t_bound_id(NULL, &device, RDMA_PS_TCP)->pd == pd);
+}
+
+/* DPDK sets the aliases for programs that know nothing of them. */
+static void set_aliases_only(void)
+{
+	T_OK(unsetenv("RDMAV_ALLOW_DISASSOC_DESTROY"));
+	T_OK(setenv("MLX4_DEVICE_FATAL_CLEANUP", "1", 1));
+	T_OK(setenv("MLX5_DEVICE_FATAL_CLEANUP", "1", 1));
+}
+
+static void aliases_start_no_thread(void)
+{
+	struct stat task;
+
+	set_aliases_only();
+	t_bound_id(NULL, &device, RDMA_PS_TCP);
+	T_OK(stat("/proc/self/task", &task));
+	T_EQUAL(task.st_nlink - 2, 1);
+}
+
+/* An event loop goes on polling the async fd after the last id. */
+static void outlive_removal(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_context *context = id->verbs;
+	int fd = context->async_fd;
+	struct ibv_async_event event;
+
+	t_unplug(&device);
+	t_cm_expect(id->channel, RDMA_CM_EVENT_DEVICE_REMOVAL);
+	T_OK(rdma_destroy_id(id));
+	T_ERRNO(rdma_get_devices(NULL), NULL, ENODEV);
+	t_set_nonblocking(fd);
+	T_OK(ibv_get_async_event(context, &event));
+	T_EQUAL(event.event_type, IBV_EVENT_DEVICE_FATAL);
+}
+
+static void removed_context(void)
+{
+	T_OK(unsetenv("RDMAV_ALLOW_DISASSOC_DESTROY"));
+	outlive_removal();
+}
+
+static void removed_context_with_aliases(void)
+{
+	set_aliases_only();
+	outlive_removal();
+}
+
+int main(void)
+{
+	static const struct t_part parts[] = {
+		T_PART(serve_in_chroot),
+		T_PART(close_then_free_list),
+		T_PART(default_pd_after_list),
+		T_PART(aliases_start_no_thread),
+		T_PART(removed_context),
+		T_PART(removed_context_with_aliases),
+		{},
+	};
+
+	device = t_plug("rxe", 0);
+	return t_run_parts(parts, &device);
+}
