@@ -10,9 +10,25 @@
  * wake a second reader out of read(), so readers take turns.
  */
 #include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "objects.h"
+
+/*
+ * The threads in ibv_get_async_event(). This outlives the context, since a
+ * program may cancel a reader after ibv_close_device().
+ */
+struct verbs_readers {
+	/* One for the context, and one for each reader */
+	atomic_uint refs;
+	sem_t turn;
+	/* DEVICE_FATAL was read, and the device has gone */
+	bool ended;
+	/* A forked child has none of the threads, and so makes its own struct */
+	pid_t pid;
+};
 
 /* Count an event; false if its object was destroyed without waiting for it. */
 static bool count_event(struct ibv_context *context, uint64_t element,
@@ -22,15 +38,34 @@ static bool count_event(struct ibv_context *context, uint64_t element,
 	struct verbs_object *object;
 	bool alive;
 
-	pthread_mutex_lock(&objects->lock);
+	verbs_mutex_lock(&objects->lock);
 	object = verbs_object_lookup(objects, (void *)(uintptr_t)element);
 	alive = object ? !object->silenced : !objects->counts_lost;
 	if (object && alive && completion)
 		object->comp_events++;
 	else if (object && alive)
 		object->async_events++;
-	pthread_mutex_unlock(&objects->lock);
+	verbs_mutex_unlock(&objects->lock);
 	return alive;
+}
+
+/* For a destroy that got EIO, and so no counts. False if it is to fail. */
+bool verbs_take_event_counts(struct verbs_object *object,
+			     uint32_t *async_events, uint32_t *comp_events)
+{
+	struct verbs_objects *objects;
+
+	if (!object || !verbs_allow_disassociate_destroy)
+		return false;
+	objects = get_objects(object->context);
+	verbs_mutex_lock(&objects->lock);
+	objects->counts_lost = true;
+	object->silenced = true;
+	*async_events = object->async_events;
+	if (comp_events)
+		*comp_events = object->comp_events;
+	verbs_mutex_unlock(&objects->lock);
+	return true;
 }
 
 int verbs_read_cq_event(struct ibv_comp_channel *channel,
@@ -73,12 +108,10 @@ static bool names_object(enum ibv_event_type type)
 	}
 }
 
-static int read_async(struct ibv_context *context,
+static int read_async(struct ibv_context *context, struct verbs_readers *readers,
 		      struct ib_uverbs_async_event_desc *desc)
 {
-	struct verbs_objects *objects = get_objects(context);
-
-	if (objects->async_ended) {
+	if (readers->ended) {
 		errno = EIO;
 		return -1;
 	}
@@ -91,30 +124,61 @@ static int read_async(struct ibv_context *context,
 	/* Drivers raise this for faults that they recover from, too */
 	if (desc->event_type == IBV_EVENT_DEVICE_FATAL &&
 	    verbs_context_gone(context))
-		objects->async_ended = true;
+		readers->ended = true;
 	return 0;
 }
 
-static void end_turn(void *objects)
+static struct verbs_readers *get_readers(struct verbs_objects *objects)
 {
-	sem_post(&((struct verbs_objects *)objects)->async_turn);
+	struct verbs_readers *readers, *inherited = NULL;
+	pid_t pid = getpid();
+
+	verbs_mutex_lock(&objects->lock);
+	readers = objects->readers;
+	if (!readers || readers->pid != pid) {
+		inherited = readers;
+		readers = malloc(sizeof(*readers));
+		if (readers) {
+			*readers = (struct verbs_readers){
+				.refs = 1,
+				.ended = inherited && inherited->ended,
+				.pid = pid,
+			};
+			sem_init(&readers->turn, 0, 1);
+		}
+		objects->readers = readers;
+	}
+	if (readers)
+		readers->refs++;
+	verbs_mutex_unlock(&objects->lock);
+	free(inherited);
+	return readers;
 }
 
-static void leave(void *objects)
+static void put_readers(void *arg)
 {
-	((struct verbs_objects *)objects)->async_readers--;
+	struct verbs_readers *readers = arg;
+
+	if (!--readers->refs)
+		free(readers);
+}
+
+static void end_turn(void *readers)
+{
+	sem_post(&((struct verbs_readers *)readers)->turn);
 }
 
 /* sem_wait() takes signals and cancellation as read() does. */
 static int read_async_in_turn(struct ibv_context *context,
+			      struct verbs_readers *readers,
 			      struct ib_uverbs_async_event_desc *desc)
 {
 	int ret;
 
-	if (sem_wait(&get_objects(context)->async_turn))
+	if (sem_wait(&readers->turn))
 		return -1;
-	pthread_cleanup_push(end_turn, get_objects(context));
-	ret = read_async(context, desc);
+	pthread_cleanup_push(end_turn, readers);
+	ret = read_async(context, readers, desc);
 	pthread_cleanup_pop(true);
 	return ret;
 }
@@ -123,24 +187,45 @@ int verbs_get_async_event(struct ibv_context *context,
 			  struct ibv_async_event *event,
 			  verbs_deliver_fn *deliver)
 {
+	struct verbs_readers *readers = get_readers(get_objects(context));
 	struct ib_uverbs_async_event_desc desc;
 	int ret;
 
-	get_objects(context)->async_readers++;
-	pthread_cleanup_push(leave, get_objects(context));
-	ret = read_async_in_turn(context, &desc);
+	if (!readers)
+		return -1;
+	pthread_cleanup_push(put_readers, readers);
+	ret = read_async_in_turn(context, readers, &desc);
 	if (!ret)
 		deliver(context, &desc, event);
 	pthread_cleanup_pop(true);
 	return ret;
 }
 
-/* With the device gone, all readers are about to return: let them. */
-void verbs_await_async_readers(struct ibv_context *context)
+bool verbs_context_has_reader(struct ibv_context *context)
 {
 	struct verbs_objects *objects = get_objects(context);
+	bool found;
 
-	if (objects->async_readers && verbs_context_gone(context))
-		while (objects->async_readers)
+	verbs_mutex_lock(&objects->lock);
+	found = objects->readers && objects->readers->refs > 1 &&
+		objects->readers->pid == getpid();
+	verbs_mutex_unlock(&objects->lock);
+	return found;
+}
+
+void verbs_end_async_events(struct ibv_context *context)
+{
+	struct verbs_readers *readers = get_objects(context)->readers;
+
+	if (!readers)
+		return;
+	/* With the device gone, every reader is about to return: wait for them */
+	if (verbs_context_has_reader(context) && verbs_context_gone(context))
+		while (readers->refs > 1)
 			usleep(1000);
+	get_objects(context)->readers = NULL;
+	if (readers->pid == getpid())
+		put_readers(readers);
+	else
+		free(readers);
 }

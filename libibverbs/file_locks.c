@@ -15,84 +15,100 @@
 
 #include "file_locks.h"
 
-/* The holder may be stopped, so no wait is endless */
 #define PATIENCE_US 10000000
-#define LONGEST_NAP_US 20000
+#define FIRST_NAP_US 500
+/* Long, so that hundreds of waiters leave the holder some CPU */
+#define LONGEST_NAP_US (FIRST_NAP_US << 9)
 
+/* Returns the type that the kernel leaves in the lock, or -1. */
 static int lock_command(int fd, int command, short type,
-			struct verbs_range range, struct flock *lock)
+			struct verbs_range *range)
 {
-	*lock = (struct flock){
+	struct flock lock = {
 		.l_type = type,
 		.l_whence = SEEK_SET,
-		.l_start = range.start,
-		.l_len = range.end - range.start,
+		.l_start = range->start,
+		.l_len = range->end - range->start,
 	};
-	return fcntl(fd, command, lock) ? errno : 0;
-}
 
-int verbs_lock(int fd, short type, struct verbs_range range)
-{
-	struct flock lock;
-
-	return lock_command(fd, F_OFD_SETLK, type, range, &lock);
-}
-
-int verbs_lock_wait(int fd, short type, struct verbs_range range)
-{
-	unsigned int nap = 50, waited = 0;
-	int ret;
-
-	while ((ret = verbs_lock(fd, type, range)) == EAGAIN) {
-		if (waited > PATIENCE_US)
-			return ETIMEDOUT;
-		usleep(nap);
-		waited += nap;
-		if (nap < LONGEST_NAP_US / 2)
-			nap *= 2;
-	}
-	return ret;
-}
-
-bool verbs_lock_find(int fd, struct verbs_range *range)
-{
-	struct flock lock;
-
-	if (range->start >= range->end ||
-	    lock_command(fd, F_OFD_GETLK, F_WRLCK, *range, &lock) ||
-	    lock.l_type == F_UNLCK)
-		return false;
-
+	/* To the kernel, a length of 0 means the rest of the file */
+	if (range->start >= range->end)
+		return F_UNLCK;
+	if (fcntl(fd, command, &lock))
+		return -1;
 	if (lock.l_len)
 		range->end = min_t(uint64_t, range->end,
 				   lock.l_start + lock.l_len);
 	range->start = max_t(uint64_t, range->start, lock.l_start);
-	return true;
-}
-
-short verbs_lock_type(int fd, struct verbs_range range)
-{
-	struct flock lock;
-
-	if (lock_command(fd, F_OFD_GETLK, F_WRLCK, range, &lock))
-		return F_UNLCK;
 	return lock.l_type;
 }
 
-bool verbs_lock_each(int fd, struct verbs_range range,
-		     bool (*visit)(struct verbs_range lock, void *arg),
-		     void *arg)
+int verbs_lock(int fd, short type, struct verbs_range range)
 {
-	struct verbs_range lock = range, below;
+	return lock_command(fd, F_OFD_SETLK, type, &range) < 0 ? errno : 0;
+}
 
-	while (verbs_lock_find(fd, &lock)) {
-		below = (struct verbs_range){ range.start, lock.start };
-		if (visit(lock, arg) || verbs_lock_each(fd, below, visit, arg))
-			return true;
-		range.start = lock.end;
-		lock = range;
+/* F_GETLK asks for the process, so it sees the locks of fd's open file too. */
+int verbs_find_lock(int fd, struct verbs_range *range)
+{
+	return lock_command(fd, F_GETLK, F_WRLCK, range);
+}
+
+int verbs_first_lock(int fd, struct verbs_range *range)
+{
+	struct verbs_range below = *range;
+	int type = F_UNLCK, found;
+
+	while ((found = verbs_find_lock(fd, &below)) != F_UNLCK) {
+		if (found < 0)
+			return -1;
+		type = found;
+		range->end = below.end;
+		below = (struct verbs_range){ range->start, below.start };
 	}
-	return false;
+	if (type != F_UNLCK)
+		range->start = below.end;
+	return type;
+}
+
+bool verbs_is_locked(int fd, struct verbs_range range)
+{
+	return verbs_find_lock(fd, &range) != F_UNLCK;
+}
+
+bool verbs_others_lock(int fd, struct verbs_range range)
+{
+	return lock_command(fd, F_OFD_GETLK, F_WRLCK, &range) != F_UNLCK;
+}
+
+int verbs_lock_wait(int fd, bool by_process, short type,
+		    struct verbs_range range)
+{
+	unsigned int nap = FIRST_NAP_US, waited = 0, us;
+	struct verbs_range blocker;
+	uint64_t last_end = 0;
+
+	while (lock_command(fd, by_process ? F_SETLK : F_OFD_SETLK, type,
+			    &range) < 0) {
+		if (errno != EAGAIN)
+			return errno;
+		if (waited > PATIENCE_US)
+			return ETIMEDOUT;
+		us = nap / 2 + verbs_nonce() % nap;
+		usleep(us);
+		waited += us;
+		if (nap < LONGEST_NAP_US) {
+			nap *= 2;
+			continue;
+		}
+		blocker = (struct verbs_range){ range.start, INT64_MAX };
+		verbs_first_lock(fd, &blocker);
+		if (blocker.start == range.start && blocker.end != last_end) {
+			last_end = blocker.end;
+			waited = 0;
+		}
+	}
+	return 0;
 }
 
 bool verbs_same_inode(int a, int b)
@@ -103,15 +119,17 @@ bool verbs_same_inode(int a, int b)
 	       file_a.st_dev == file_b.st_dev && file_a.st_ino == file_b.st_ino;
 }
 
-/* A file cannot see its own locks. kcmp() would tell too, but is often denied. */
+/* kcmp() would tell too, but containers often deny it. */
 bool verbs_same_open_file(int a, int b)
 {
 	struct verbs_range byte = verbs_byte(VERBS_LOCK_SCRATCH + verbs_nonce());
 	bool same;
 
+	if (a == b)
+		return true;
 	if (!verbs_same_inode(a, b) || verbs_lock(a, F_RDLCK, byte))
 		return false;
-	same = !verbs_is_locked(b, byte);
+	same = !verbs_others_lock(b, byte);
 	verbs_lock(a, F_UNLCK, byte);
 	return same;
 }

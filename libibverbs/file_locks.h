@@ -20,30 +20,30 @@ static inline struct verbs_range verbs_byte(uint64_t offset)
 	return (struct verbs_range){ offset, offset + 1 };
 }
 
-/* Set F_RDLCK, F_WRLCK or F_UNLCK. Returns 0, or EAGAIN on a conflict. */
+/* Set F_RDLCK, F_WRLCK or F_UNLCK. Returns 0, EAGAIN on a conflict, or errno. */
 int verbs_lock(int fd, short type, struct verbs_range range);
 
-/* The same, but waits, and gives ETIMEDOUT after some seconds. */
-int verbs_lock_wait(int fd, short type, struct verbs_range range);
+/*
+ * The same, but waits. The holder may be stopped, so this gives ETIMEDOUT once
+ * a lock of the same extent has been in the way for ten seconds. With
+ * by_process, the lock is the process's and not the open file's.
+ */
+int verbs_lock_wait(int fd, bool by_process, short type,
+		    struct verbs_range range);
 
 /*
- * Look for a lock in range that is not of fd's own open file, and narrow range
- * to it. Where there are several, any of them may be found.
+ * Narrow range to some lock in it. Returns its type, F_UNLCK if there is none,
+ * or -1 and errno. So a caller that compares with F_UNLCK takes a lock that it
+ * cannot read for one that is held.
  */
-bool verbs_lock_find(int fd, struct verbs_range *range);
+int verbs_find_lock(int fd, struct verbs_range *range);
+/* The same, for the lowest lock in range. */
+int verbs_first_lock(int fd, struct verbs_range *range);
 
-static inline bool verbs_is_locked(int fd, struct verbs_range range)
-{
-	return verbs_lock_find(fd, &range);
-}
-
-/* The type of such a lock, or F_UNLCK. */
-short verbs_lock_type(int fd, struct verbs_range range);
-
-/* Call visit() for each such lock, until it returns true. */
-bool verbs_lock_each(int fd, struct verbs_range range,
-		     bool (*visit)(struct verbs_range lock, void *arg),
-		     void *arg);
+/* False only if range is known to have no lock. */
+bool verbs_is_locked(int fd, struct verbs_range range);
+/* The same, apart from the locks of fd's own open file. */
+bool verbs_others_lock(int fd, struct verbs_range range);
 
 bool verbs_same_inode(int a, int b);
 bool verbs_same_open_file(int a, int b);

@@ -5,63 +5,58 @@
  * librdmacm cannot keep this list, since programs destroy its QPs with
  * ibv_destroy_qp() too.
  */
+#include <unistd.h>
+
 #include "objects.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct verbs_mutex lock;
 static LIST_HEAD(qps);
-/* Goes up in the child of a fork(), and is 0 until the list is first used */
-static atomic_uint generation;
+/* The process that the list belongs to, or 0 until it is first used */
+static _Atomic pid_t list_pid;
 
-/* The QPs are the parent's, and a child may not even have their memory. */
-static void after_fork_in_child(void)
+/* A forked child starts afresh: it must not flush its parent's QPs. */
+static void lock_list(void)
 {
-	generation++;
-	list_head_init(&qps);
-	pthread_mutex_init(&lock, NULL);
-}
+	pid_t pid = getpid();
 
-static void init(void)
-{
-	generation = 1;
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	verbs_mutex_lock(&lock);
+	if (list_pid != pid) {
+		list_head_init(&qps);
+		list_pid = pid;
+	}
 }
 
 void verbs_qp_allow_flush(struct ibv_qp *qp)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct verbs_object *object = verbs_object_get(qp->context, qp);
+	struct verbs_object *object = verbs_object_find(qp->context, qp);
 
 	if (!object)
 		return;
-	pthread_once(&once, init);
-	pthread_mutex_lock(&lock);
-	object->flush.generation = generation;
-	list_add(&qps, &object->flush.entry);
-	pthread_mutex_unlock(&lock);
-	verbs_object_put(object);
+	lock_list();
+	if (object->flush_pid != list_pid)
+		list_add(&qps, &object->flush_entry);
+	object->flush_pid = list_pid;
+	verbs_mutex_unlock(&lock);
 }
 
-static void unlist(struct verbs_object *object)
+static void unlist(struct verbs_object *qp)
 {
-	list_del(&object->flush.entry);
-	object->flush.generation = 0;
+	list_del(&qp->flush_entry);
+	qp->flush_pid = 0;
 }
 
 /* Returns whether a flush was allowed. None is under way afterwards. */
-bool verbs_qp_forbid_flush(struct ibv_qp *qp)
+bool verbs_forbid_flush(struct verbs_object *qp)
 {
-	struct verbs_object *object =
-		generation ? verbs_object_get(qp->context, qp) : NULL;
 	bool listed;
 
-	if (!object)
+	if (!qp || !qp->flush_pid)
 		return false;
-	pthread_mutex_lock(&lock);
-	listed = object->flush.generation == generation;
+	lock_list();
+	listed = qp->flush_pid == list_pid;
 	if (listed)
-		unlist(object);
-	pthread_mutex_unlock(&lock);
-	verbs_object_put(object);
+		unlist(qp);
+	verbs_mutex_unlock(&lock);
 	return listed;
 }
 
@@ -69,13 +64,13 @@ void verbs_context_forbid_flush(struct ibv_context *context)
 {
 	struct verbs_object *object, *next;
 
-	if (!generation)
+	if (!list_pid)
 		return;
-	pthread_mutex_lock(&lock);
-	list_for_each_safe(&qps, object, next, flush.entry)
+	lock_list();
+	list_for_each_safe(&qps, object, next, flush_entry)
 		if (object->context == context)
 			unlist(object);
-	pthread_mutex_unlock(&lock);
+	verbs_mutex_unlock(&lock);
 }
 
 void verbs_flush_qps(struct ibv_device *device)
@@ -83,9 +78,9 @@ void verbs_flush_qps(struct ibv_device *device)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	struct verbs_object *object;
 
-	pthread_mutex_lock(&lock);
-	list_for_each(&qps, object, flush.entry)
+	lock_list();
+	list_for_each(&qps, object, flush_entry)
 		if (object->context->device == device)
 			ibv_modify_qp(object->item.key, &attr, IBV_QP_STATE);
-	pthread_mutex_unlock(&lock);
+	verbs_mutex_unlock(&lock);
 }

@@ -13,38 +13,49 @@
 
 #include "share.h"
 
-/* The context's fds keep their numbers. On failure nothing has changed. */
-int verbs_join_context(struct ibv_context *context, int fd)
+/* The context's mappings and async fd are those of a parent process. */
+bool verbs_context_inherited(struct ibv_context *context)
 {
 	struct verbs_sharing *sharing = get_sharing(context);
-	bool inherited = sharing->generation != verbs_share_generation;
-	int old_fd = context->cmd_fd;
-	struct verbs_context view;
-	struct rlimit limit;
-	int ret, async_fd;
 
+	return sharing->epoch ? sharing->epoch != verbs_epoch() :
+				verbs_descends_from(sharing->thread);
+}
+
+/*
+ * The caller has put the fd to join in context->cmd_fd, and old_fd is what was
+ * there. On success old_fd names the new file too; on failure nothing changes.
+ */
+int verbs_join_context(struct ibv_context *context, int old_fd)
+{
+	struct verbs_sharing *sharing = get_sharing(context);
+	int old_async_fd = context->async_fd, async_fd;
+	struct rlimit limit;
+	int ret;
+
+	if (!verbs_epoch())
+		return errno;
 	/* The one reason for which dup3() could fail below */
 	if (!getrlimit(RLIMIT_NOFILE, &limit) &&
-	    (old_fd >= limit.rlim_cur || context->async_fd >= limit.rlim_cur))
+	    (old_fd >= limit.rlim_cur || old_async_fd >= limit.rlim_cur))
 		return EMFILE;
 
-	ret = ibv_cmd_alloc_async_fd(verbs_view(&view, context, fd));
+	ret = ibv_cmd_alloc_async_fd(context);
+	async_fd = context->async_fd;
+	context->async_fd = old_async_fd;
 	if (ret)
 		return ret == EPROTONOSUPPORT ? EOPNOTSUPP : ret;
-	async_fd = view.context.async_fd;
 
-	if (sharing->ops->join) {
-		context->cmd_fd = fd;
-		ret = sharing->ops->join(context, inherited ? -1 : old_fd);
-		context->cmd_fd = old_fd;
-	}
+	if (sharing->ops->join)
+		ret = sharing->ops->join(context,
+					 verbs_context_inherited(context) ? -1 : old_fd);
 	if (!ret) {
-		fcntl(async_fd, F_SETFL, fcntl(context->async_fd, F_GETFL));
-		dup3(async_fd, context->async_fd, O_CLOEXEC);
-		if (fd != old_fd)
-			dup3(fd, old_fd, O_CLOEXEC);
+		fcntl(async_fd, F_SETFL, fcntl(old_async_fd, F_GETFL));
+		dup3(async_fd, old_async_fd, O_CLOEXEC);
+		if (context->cmd_fd != old_fd)
+			dup3(context->cmd_fd, old_fd, O_CLOEXEC);
 		get_priv(context)->imported = true;
-		sharing->generation = verbs_share_generation;
+		sharing->epoch = verbs_epoch();
 	}
 	close(async_fd);
 	return ret;
@@ -54,42 +65,79 @@ int verbs_join_context(struct ibv_context *context, int fd)
 struct ibv_context *verbs_import_by_joining(struct ibv_device *device, int fd)
 {
 	struct ibv_context *context = verbs_open_device(device, NULL);
-	int ret;
+	int old_fd, ret = EOPNOTSUPP;
 
 	if (!context)
 		return NULL;
-	ret = get_sharing(context) ? verbs_join_context(context, fd) :
-				     EOPNOTSUPP;
+	old_fd = context->cmd_fd;
+	context->cmd_fd = fd;
+	if (get_sharing(context)->ops)
+		ret = verbs_join_context(context, old_fd);
 	if (ret) {
+		context->cmd_fd = old_fd;
 		ibv_close_device(context);
 		errno = ret;
 		return NULL;
 	}
 	/* The context owns the very fd that it was given */
-	close(context->cmd_fd);
-	context->cmd_fd = fd;
+	close(old_fd);
 	return context;
+}
+
+int verbs_share_ticket(struct ibv_context *context, uint32_t *ticket)
+{
+	struct verbs_share *share = verbs_share_open(context);
+	struct verbs_range given;
+	int ret, type;
+
+	if (!share)
+		return errno;
+	ret = verbs_share_lease(share) ?: verbs_share_enter(share);
+	if (!ret) {
+		given = share_range(share->id, SHARE_TICKETS, 0, UINT32_MAX);
+		type = verbs_find_lock(context->cmd_fd, &given);
+		*ticket = type == F_UNLCK ? 0 : given.end - given.start;
+		if (type < 0)
+			ret = errno;
+		else if (*ticket == UINT32_MAX)
+			ret = EUSERS;
+		else
+			ret = share_mark(share, share_range(share->id, SHARE_TICKETS,
+							    0, *ticket + 1), true);
+	}
+	verbs_share_close(share);
+	return ret;
+}
+
+/* Take the first such companion out of the list: this one, any, or an idle one. */
+static struct ibv_context *take_companion(struct ibv_context *context,
+					  struct ibv_context *which, bool idle)
+{
+	struct ibv_context **link = &get_sharing(context)->companions, *found;
+	int cancel_state = verbs_sharing_lock(context);
+
+	while ((found = *link) &&
+	       ((which && found != which) ||
+		(idle && (!verbs_context_idle(found) ||
+			  verbs_context_has_reader(found)))))
+		link = &get_sharing(found)->next_companion;
+	if (found)
+		*link = get_sharing(found)->next_companion;
+	verbs_sharing_unlock(context, cancel_state);
+	return found;
 }
 
 void verbs_close_companions(struct ibv_context *context, bool idle_only)
 {
-	struct verbs_sharing *sharing = get_sharing(context);
-	struct verbs_sharing *companion, *next;
-	LIST_HEAD(doomed);
+	struct ibv_context *companion;
 
-	if (!sharing || (!idle_only && list_empty(&sharing->companions)))
-		return;
-	pthread_mutex_lock(&verbs_share_lock);
-	list_for_each_safe(&sharing->companions, companion, next,
-			   companion_entry) {
-		if (idle_only && (!verbs_context_idle(companion->context) ||
-				  get_objects(companion->context)->async_readers))
-			continue;
-		list_del(&companion->companion_entry);
-		list_add(&doomed, &companion->companion_entry);
-	}
-	pthread_mutex_unlock(&verbs_share_lock);
+	while (get_sharing(context)->companions &&
+	       (companion = take_companion(context, NULL, idle_only)))
+		ibv_close_device(companion);
+}
 
-	list_for_each_safe(&doomed, companion, next, companion_entry)
-		ibv_close_device(companion->context);
+void verbs_unlist_companion(struct ibv_context *context)
+{
+	if (get_objects(context)->outer)
+		take_companion(get_objects(context)->outer, context, false);
 }

@@ -3,191 +3,182 @@
  * ibv_import_pd(context, fd, handle)
  */
 #include <errno.h>
-#include <unistd.h>
 #include <sys/stat.h>
 
 #include "share.h"
 
 struct import {
-	/* The caller's, or the one whose companion the caller's is */
-	struct ibv_context *outer;
 	int fd;
 	uint32_t handle;
-	/* Where the PD goes, and whether it is not on fd's open file yet */
+	/* Where the PD goes, and whether that is still on another open file */
 	struct ibv_context *target;
 	bool foreign;
-	/* A companion that this import opened */
-	struct ibv_context *opened;
+	/* The target is a companion that this import opened */
+	bool opened;
 	struct ibv_pd *pd;
 };
 
 int ibv_is_pd_import_supported(struct ibv_context *context)
 {
 	DECLARE_COMMAND_BUFFER(cmdb, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, 0);
+	struct verbs_range byte = verbs_byte(VERBS_LOCK_SCRATCH + verbs_nonce());
 
 	/* This is the youngest of the methods that sharing needs */
-	return get_sharing(context) &&
-	       execute_ioctl(context, cmdb) != EPROTONOSUPPORT;
-}
-
-static int probe(struct ibv_context *context, int fd, uint32_t handle)
-{
-	struct verbs_context view;
-
-	return verbs_probe_pd(verbs_view(&view, context, fd), handle);
+	if (!get_sharing(context)->ops ||
+	    execute_ioctl(context, cmdb) == EPROTONOSUPPORT)
+		return 0;
+	/* A security policy may deny locks */
+	return !verbs_lock(context->cmd_fd, F_RDLCK, byte) &&
+	       !verbs_lock(context->cmd_fd, F_UNLCK, byte);
 }
 
 static int check_arguments(struct ibv_context *context, int fd, uint32_t handle)
 {
 	struct stat ours, theirs;
-	int ret;
 
-	if (!context)
-		return EINVAL;
 	if (fstat(fd, &theirs))
 		return errno;
-	if (!get_sharing(context))
+	if (!get_sharing(context)->ops)
 		return EOPNOTSUPP;
 	if (fstat(context->cmd_fd, &ours))
 		return errno;
 	if (!S_ISCHR(theirs.st_mode) || theirs.st_rdev != ours.st_rdev)
 		return EINVAL;
-
-	/* Not the PD itself: a lookup would make its dealloc fail with EBUSY */
-	ret = probe(context, fd, SHARE_NUM_PDS);
-	if (ret && ret != ENOENT)
-		return ret;
 	/* A new device may have taken the numbers of a removed one */
 	if (theirs.st_ino != ours.st_ino && verbs_context_gone(context))
 		return EIO;
 	return handle < SHARE_NUM_PDS ? 0 : ENOENT;
 }
 
-static int choose_target(struct import *import, struct ibv_context *context)
+static int choose_target(struct import *import, struct ibv_context *context,
+			 struct ibv_context *outer)
 {
-	struct verbs_sharing *companion;
+	struct ibv_context *next = get_sharing(outer)->companions;
 
-	import->outer = get_objects(context)->outer ?: context;
-	import->target = import->outer;
-	if (verbs_share_same_context(import->outer->cmd_fd, import->fd))
+	import->target = outer;
+	while (!verbs_same_open_file(import->target->cmd_fd, import->fd)) {
+		if (!next) {
+			import->foreign = true;
+			break;
+		}
+		import->target = next;
+		next = get_sharing(next)->next_companion;
+	}
+	if (!import->foreign)
 		return 0;
 
-	list_for_each(&get_sharing(import->outer)->companions, companion,
-		      companion_entry) {
-		import->target = companion->context;
-		if (verbs_share_same_context(import->target->cmd_fd, import->fd))
-			return 0;
-	}
-
-	import->foreign = true;
 	import->target = context;
 	if (verbs_context_idle(context) && !get_objects(context)->owned)
 		return 0;
-
-	import->opened = verbs_open_device(context->device, NULL);
-	if (!import->opened)
+	import->target = verbs_open_device(context->device, NULL);
+	if (!import->target)
 		return errno ?: ENOMEM;
-	import->target = import->opened;
+	import->opened = true;
 	verbs_context_own(import->target, NULL);
-	get_objects(import->target)->outer = import->outer;
-	return get_sharing(import->target) ? 0 : ENOMEM;
+	get_objects(import->target)->outer = outer;
+	return get_sharing(import->target)->ops ? 0 : EOPNOTSUPP;
 }
 
-/* Join share's kernel context, and keep the old share if that fails. */
-static int join(struct import *import, struct verbs_share *share)
+/* The part that needs the turn. The hold comes first, to survive the reclaim. */
+static int hold_pd(struct verbs_share *share, uint32_t handle, bool enrol,
+		   struct verbs_hold **hold)
 {
-	struct verbs_sharing *sharing = get_sharing(import->target);
-	struct verbs_share *old = sharing->share;
-	int ret;
+	int ret = verbs_share_lease(share) ?: verbs_lease_guard_forks() ?:
+		  verbs_share_enter(share);
 
-	/* The provider is about to destroy what it has in the old context */
-	if (old && old != share)
-		verbs_ledger_disown(old);
-	sharing->share = share;
-	ret = verbs_join_context(import->target, import->fd);
-	if (ret) {
-		sharing->share = old;
-		return ret;
-	}
-	share->cmd_fd = import->target->cmd_fd;
-	/* The async fd is a new one */
-	share->present = false;
-	if (old && old != share)
-		verbs_share_close(old);
-	return 0;
-}
-
-/* Before the join, so that a failure here changes nothing. */
-static int make_pd(struct import *import)
-{
-	struct ibv_context *target = import->target;
-	int cmd_fd = target->cmd_fd;
-
-	if (import->foreign)
-		target->cmd_fd = import->fd;
-	import->pd = get_ops(target)->import_pd(target, import->handle);
-	if (import->foreign)
-		target->cmd_fd = cmd_fd;
-	return import->pd ? 0 : errno;
-}
-
-/* The caller has SHARE_MUTEX and a hold on the PD. */
-static int import_held(struct import *import, struct verbs_share *share)
-{
-	struct ibv_context *target = import->target;
-	bool joining = import->foreign ||
-		       get_sharing(target)->generation != verbs_share_generation;
-	int async_fds = verbs_ledger_check(share);
-	int ret = make_pd(import);
-
-	/* A creator's objects are in no ledger: they are meant to outlive it */
-	if (!ret && !share->slot && (joining || get_priv(target)->imported)) {
-		ret = verbs_ledger_enrol(share);
-		async_fds += !ret;
-	}
-	if (!ret && joining) {
-		ret = join(import, share);
-		async_fds += !ret;
-	}
-	verbs_ledger_expect(share, async_fds);
 	if (ret)
 		return ret;
+	ret = verbs_share_hold(share, SHARE_IMPORTED, handle, hold) ?:
+	      verbs_check_pd(share->context, handle);
+	if (!ret)
+		verbs_share_reclaim(share);
+	if (!ret && enrol && !share->slot)
+		ret = verbs_ledger_enrol(share);
+	verbs_share_exit(share);
+	return ret;
+}
 
-	verbs_share_adopt_import(import->pd);
-	if (import->opened)
-		list_add(&get_sharing(import->outer)->companions,
-			 &get_sharing(target)->companion_entry);
+/* The target's share and cmd_fd are those of the PD's kernel context. */
+static int import_there(struct import *import, int old_fd)
+{
+	struct ibv_context *target = import->target;
+	bool joining = import->foreign || verbs_context_inherited(target);
+	struct verbs_hold *hold = NULL;
+	struct verbs_object *object;
+	struct verbs_share *share;
+	int ret = 0;
+
+	/* So that a bad handle does not make the context shared */
+	if (!verbs_is_shared(target))
+		ret = verbs_check_pd(target, import->handle);
+	share = ret ? NULL : verbs_share_attach(target);
+	if (!share)
+		return ret ?: errno;
+
+	/* A creator's objects are in no ledger: they are meant to outlive it */
+	ret = hold_pd(share, import->handle,
+		      joining || get_priv(target)->imported, &hold);
+	if (!ret) {
+		import->pd = get_ops(target)->import_pd(target, import->handle);
+		ret = import->pd ? 0 : errno;
+	}
+	if (!ret && joining)
+		ret = verbs_join_context(target, old_fd);
+	if (ret) {
+		if (hold)
+			verbs_share_release(share, hold);
+		return ret;
+	}
+
+	object = verbs_object_find(target, import->pd);
+	object->hold = hold;
+	object->epoch = share->epoch;
+	get_sharing(target)->epoch = share->epoch;
 	return 0;
 }
 
-static int import_into_target(struct import *import)
+/* Nobody else uses a foreign target, so it can try the other file out. */
+static int import_foreign(struct import *import)
 {
-	struct verbs_share *share;
+	struct ibv_context *target = import->target;
+	struct verbs_sharing *sharing = get_sharing(target);
+	struct verbs_share *old = sharing->share, *unused;
+	int old_fd = target->cmd_fd, ret;
+
+	/* The join destroys what the provider has listed in the old context */
+	if (old && old->slot && old->epoch == verbs_epoch())
+		share_mark(old, share_entries(old->id, old->slot), false);
+
+	sharing->share = NULL;
+	target->cmd_fd = import->fd;
+	ret = import_there(import, old_fd);
+	target->cmd_fd = old_fd;
+
+	unused = ret ? sharing->share : old;
+	if (ret)
+		sharing->share = old;
+	if (unused)
+		verbs_share_close(unused);
+	return ret;
+}
+
+static int import_into_target(struct import *import, struct ibv_context *outer)
+{
+	struct ibv_context *target = import->target;
 	int ret;
 
-	if (import->foreign)
-		share = verbs_share_open(import->target, import->fd, false);
-	else
-		share = verbs_share_attach(import->target, false);
-	if (!share && errno == EOPNOTSUPP)
-		return probe(import->target, import->fd, import->handle) ?:
-		       EOPNOTSUPP;
-	if (!share)
-		return errno;
+	if (target != outer)
+		verbs_sharing_lock(target);
+	ret = import->foreign ? import_foreign(import) :
+				import_there(import, target->cmd_fd);
+	if (target != outer)
+		verbs_sharing_unlock(target, PTHREAD_CANCEL_DISABLE);
 
-	ret = verbs_share_enter(share);
-	if (!ret) {
-		ret = verbs_share_hold_import(share, import->handle);
-		if (!ret) {
-			ret = import_held(import, share);
-			if (ret)
-				verbs_share_release(share, SHARE_IMPORTER,
-						    import->handle);
-		}
-		verbs_share_exit(share);
+	if (!ret && import->opened) {
+		get_sharing(target)->next_companion = get_sharing(outer)->companions;
+		atomic_thread_fence(memory_order_release);
+		get_sharing(outer)->companions = target;
 	}
-	if (get_sharing(import->target)->share != share)
-		verbs_share_close(share);
 	return ret;
 }
 
@@ -195,24 +186,33 @@ struct ibv_pd *ibv_import_pd_fd(struct ibv_context *context, int fd,
 				uint32_t pd_handle)
 {
 	struct import import = { .fd = fd, .handle = pd_handle };
-	int ret = check_arguments(context, fd, pd_handle);
+	struct ibv_context *outer;
+	int cancel_state, ret;
 
-	if (!ret) {
-		pthread_mutex_lock(&verbs_share_lock);
-		ret = choose_target(&import, context) ?:
-		      import_into_target(&import);
-		pthread_mutex_unlock(&verbs_share_lock);
+	if (!context) {
+		errno = EINVAL;
+		return NULL;
 	}
+	outer = get_objects(context)->outer ?: context;
+	cancel_state = verbs_sharing_lock(outer);
+	ret = check_arguments(context, fd, pd_handle) ?:
+	      choose_target(&import, context, outer) ?:
+	      import_into_target(&import, outer);
+	verbs_sharing_unlock(outer, PTHREAD_CANCEL_DISABLE);
+
 	if (ret) {
+		verbs_warn(verbs_get_ctx(context), "cannot import PD %u: %s\n",
+			   pd_handle, strerror(ret));
 		if (import.pd)
 			ibv_unimport_pd(import.pd);
 		if (import.opened)
-			ibv_close_device(import.opened);
-		errno = ret;
-		return NULL;
-	}
-	/* Each one keeps some exporter's kernel context alive */
-	if (import.opened && import.outer == context)
+			ibv_close_device(import.target);
+	} else if (import.opened && outer == context) {
+		/* Each one keeps some creator's kernel context alive */
 		verbs_close_companions(context, true);
-	return import.pd;
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	if (ret)
+		errno = ret;
+	return ret ? NULL : import.pd;
 }

@@ -37,7 +37,10 @@ bool verbs_context_gone(struct ibv_context *context);
 void verbs_context_get(struct ibv_context *context);
 void verbs_context_put(struct ibv_context *context);
 
-/* Destroy the object now, or together with the last object that uses it. */
+/*
+ * Destroy the object, if nothing uses it. Otherwise the program may go on
+ * using it: it no longer keeps the context busy, and goes with the context.
+ */
 void verbs_pd_release(struct ibv_pd *pd);
 void verbs_xrcd_release(struct ibv_xrcd *xrcd);
 

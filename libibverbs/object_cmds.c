@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The records that the command layer keeps: CQs, QPs, SRQs, WQs and AHs.
+ * The parents of CQs, QPs, SRQs and WQs.
+ *
+ * Direct verbs create these without struct verbs_context_ops, and only some
+ * providers' AHs are kernel objects, so the command layer keeps their records.
  */
-#include <errno.h>
-
 #include <ccan/array_size.h>
 
 #include "objects.h"
+
+struct verbs_object *verbs_prepare_cq(struct ibv_context *context,
+				      struct ibv_comp_channel *channel)
+{
+	struct verbs_parent parent = VERBS_PARENT(channel);
+
+	return verbs_object_prepare(context, &parent, !!channel);
+}
 
 /* The fields that the command ignores may hold anything. */
 struct verbs_object *verbs_prepare_qp(struct ibv_context *context,
@@ -53,38 +62,4 @@ struct verbs_object *verbs_prepare_wq(struct ibv_context *context,
 					  VERBS_PARENT(attr->cq) };
 
 	return verbs_object_prepare(context, parents, ARRAY_SIZE(parents));
-}
-
-/*
- * Record the result of a destroy command, and return it. EIO comes with no
- * event counts, so where it counts as success, supply our own.
- */
-int verbs_cmd_destroyed(struct verbs_object *object, int ret,
-			uint32_t *async_events, uint32_t *comp_events)
-{
-	struct verbs_objects *objects;
-
-	if (!object)
-		return ret;
-	objects = get_objects(object->context);
-
-	if (ret == EIO && verbs_allow_disassociate_destroy) {
-		pthread_mutex_lock(&objects->lock);
-		objects->counts_lost = true;
-		object->silenced = true;
-		if (async_events)
-			*async_events = object->async_events;
-		if (comp_events)
-			*comp_events = object->comp_events;
-		pthread_mutex_unlock(&objects->lock);
-		ret = 0;
-	}
-
-	/* A verb forgets the object once the provider has finished with it */
-	if (ret)
-		verbs_object_notify(object, VERBS_OBJECT_SURVIVED);
-	else if (!object->in_destroy_verb)
-		verbs_object_forget(object);
-	verbs_object_put(object);
-	return ret;
 }

@@ -15,12 +15,13 @@
 #include <ccan/array_size.h>
 
 #include "objects.h"
+#include "share.h"
 
 #define DISASSOCIATION_MS 5000
 
 static const struct verbs_context_ops *provider(struct ibv_context *context)
 {
-	return get_objects(context)->provider_ops;
+	return &get_objects(context)->provider_ops;
 }
 
 /*
@@ -32,8 +33,8 @@ static const struct verbs_context_ops *provider(struct ibv_context *context)
 		struct verbs_object *object = (record);                        \
 		typeof(call) new = object ? (call) : NULL;                     \
 		if (object)                                                    \
-			verbs_object_commit(object, new, VERBS_OBJECT_##kind,  \
-					    new ? (handle) : 0);               \
+			verbs_object_created(object, new, VERBS_OBJECT_##kind, \
+					     new ? (handle) : NULL);           \
 		new;                                                           \
 	})
 
@@ -54,155 +55,152 @@ static struct verbs_object *on_both(struct verbs_parent first,
 /*
  * Once a device is disassociated the kernel lets objects be destroyed in any
  * order, but providers still reach a QP's CQs, SRQ and PD while destroying it.
- * While the device is there, the kernel knows best.
+ * While the device is there, the kernel decides.
  */
-static inline int begin_destroy(struct verbs_object *object,
-				bool by_command_layer)
+static int check_unused(struct verbs_object *object)
 {
-	if (!object)
+	if (!object || !verbs_object_has_users(object) ||
+	    !verbs_context_gone(object->context))
 		return 0;
-	if (object->users && verbs_context_gone(object->context)) {
-		verbs_object_put(object);
-		errno = EBUSY;
-		return EBUSY;
-	}
-	object->in_destroy_verb = true;
-	if (!by_command_layer)
-		verbs_object_notify(object, VERBS_OBJECT_DESTROYING);
-	return 0;
+	errno = EBUSY;
+	return EBUSY;
 }
 
-static inline int end_destroy(struct verbs_object *object,
-			      bool by_command_layer, int ret)
-{
-	if (!object)
-		return ret;
-	object->in_destroy_verb = !ret;
-	if (!ret)
-		verbs_object_forget(object);
-	else if (!by_command_layer)
-		verbs_object_notify(object, VERBS_OBJECT_SURVIVED);
-	verbs_object_put(object);
-	return ret;
-}
-
-#define DESTROY(context, ptr, by_command_layer, call)                          \
+/*
+ * The body of a destroy, where call may use the record, "object". The context
+ * stays busy, and so open, until the provider has returned.
+ */
+#define GUARDED(owner, ptr, call)                                              \
 	({                                                                     \
-		struct verbs_object *object = verbs_object_get(context, ptr);  \
-		begin_destroy(object, by_command_layer) ?:                     \
-			end_destroy(object, by_command_layer, call);           \
+		struct ibv_context *context = (owner);                         \
+		struct verbs_object *object = verbs_object_find(context, ptr); \
+		int result;                                                    \
+		verbs_context_get(context);                                    \
+		result = check_unused(object) ?: (call);                       \
+		verbs_context_put(context);                                    \
+		result;                                                        \
 	})
 
-#define DESTROY_OP(op, ptr, by_command_layer)                                  \
-	DESTROY((ptr)->context, ptr, by_command_layer,                         \
-		provider((ptr)->context)->op(ptr))
+#define DESTROY(owner, op, ptr)                                                \
+	GUARDED(owner, ptr,                                                    \
+		verbs_object_destroying(object) ?:                             \
+		verbs_object_destroyed(object, provider(context)->op(ptr)))
 
-static struct verbs_object *dropping(struct ibv_context *context, void *ptr)
+static struct verbs_object *begin_unimport(struct ibv_context *context,
+					   void *ptr)
 {
-	struct verbs_object *object = verbs_object_get(context, ptr);
+	struct verbs_object *object = verbs_object_find(context, ptr);
 
-	if (object)
-		verbs_object_notify(object, VERBS_OBJECT_DROPPED);
+	verbs_context_get(context);
+	if (object && object->listed)
+		verbs_ledger_remove(object);
 	return object;
 }
 
+#define UNIMPORT(op, ptr)                                                      \
+	({                                                                     \
+		struct ibv_context *context = (ptr)->context;                  \
+		struct verbs_object *object = begin_unimport(context, ptr);    \
+		provider(context)->op(ptr);                                    \
+		verbs_object_destroyed(object, 0);                             \
+		verbs_context_put(context);                                    \
+	})
+
 static void unimport_dm(struct ibv_dm *dm)
 {
-	struct verbs_object *object = dropping(dm->context, dm);
-
-	provider(dm->context)->unimport_dm(dm);
-	end_destroy(object, true, 0);
+	UNIMPORT(unimport_dm, dm);
 }
 
 static void unimport_mr(struct ibv_mr *mr)
 {
-	struct verbs_object *object = dropping(mr->context, mr);
-
-	provider(mr->context)->unimport_mr(mr);
-	end_destroy(object, true, 0);
+	UNIMPORT(unimport_mr, mr);
 }
 
 static void unimport_pd(struct ibv_pd *pd)
 {
-	struct verbs_object *object = dropping(pd->context, pd);
-
-	provider(pd->context)->unimport_pd(pd);
-	end_destroy(object, true, 0);
+	verbs_share_unimport_pd(verbs_object_find(pd->context, pd));
+	UNIMPORT(unimport_pd, pd);
 }
 
 static int close_xrcd(struct ibv_xrcd *xrcd)
 {
-	return DESTROY_OP(close_xrcd, xrcd, false);
+	return DESTROY(xrcd->context, close_xrcd, xrcd);
 }
 
 static int dealloc_mw(struct ibv_mw *mw)
 {
-	return DESTROY_OP(dealloc_mw, mw, false);
-}
-
-static int dealloc_pd(struct ibv_pd *pd)
-{
-	return DESTROY_OP(dealloc_pd, pd, true);
+	return DESTROY(mw->context, dealloc_mw, mw);
 }
 
 static int dealloc_td(struct ibv_td *td)
 {
-	return DESTROY_OP(dealloc_td, td, false);
+	return DESTROY(td->context, dealloc_td, td);
 }
 
 static int destroy_counters(struct ibv_counters *counters)
 {
-	return DESTROY_OP(destroy_counters, counters, false);
-}
-
-static int destroy_cq(struct ibv_cq *cq)
-{
-	return DESTROY_OP(destroy_cq, cq, true);
+	return DESTROY(counters->context, destroy_counters, counters);
 }
 
 static int destroy_flow(struct ibv_flow *flow)
 {
-	return DESTROY_OP(destroy_flow, flow, false);
+	return DESTROY(flow->context, destroy_flow, flow);
 }
 
 static int destroy_flow_action(struct ibv_flow_action *action)
 {
-	return DESTROY_OP(destroy_flow_action, action, false);
+	return DESTROY(action->context, destroy_flow_action, action);
 }
 
 static int destroy_rwq_ind_table(struct ibv_rwq_ind_table *table)
 {
-	return DESTROY_OP(destroy_rwq_ind_table, table, false);
-}
-
-static int destroy_srq(struct ibv_srq *srq)
-{
-	return DESTROY_OP(destroy_srq, srq, true);
-}
-
-static int destroy_wq(struct ibv_wq *wq)
-{
-	return DESTROY_OP(destroy_wq, wq, true);
+	return DESTROY(table->context, destroy_rwq_ind_table, table);
 }
 
 static int free_dm(struct ibv_dm *dm)
 {
-	return DESTROY_OP(free_dm, dm, false);
+	return DESTROY(dm->context, free_dm, dm);
+}
+
+static int dealloc_pd(struct ibv_pd *pd)
+{
+	return GUARDED(pd->context, pd,
+		       verbs_object_destroyed(object,
+					      verbs_share_dealloc_pd(object, pd)));
 }
 
 static int dereg_mr(struct verbs_mr *vmr)
 {
-	struct ibv_context *context = vmr->ibv_mr.context;
+	return GUARDED(vmr->ibv_mr.context, vmr,
+		       verbs_share_check_mr(object, &vmr->ibv_mr) ?:
+		       verbs_object_destroying(object) ?:
+		       verbs_object_destroyed(object,
+					      provider(context)->dereg_mr(vmr)));
+}
 
-	return DESTROY(context, vmr, false, provider(context)->dereg_mr(vmr));
+/* The command layer keeps the records of queues and AHs. */
+static int destroy_cq(struct ibv_cq *cq)
+{
+	return GUARDED(cq->context, cq, provider(context)->destroy_cq(cq));
+}
+
+static int destroy_srq(struct ibv_srq *srq)
+{
+	return GUARDED(srq->context, srq, provider(context)->destroy_srq(srq));
+}
+
+static int destroy_wq(struct ibv_wq *wq)
+{
+	return GUARDED(wq->context, wq, provider(context)->destroy_wq(wq));
 }
 
 /*
  * While a disassociation is under way, a multicast detach gets EIO, which may
  * pass for success, and the QP stays busy until the kernel reaches it.
  */
-static int destroy_qp_patiently(struct verbs_object *object, struct ibv_qp *qp)
+static int destroy_qp_retry_busy(struct verbs_object *object, struct ibv_qp *qp)
 {
+	bool flushable = verbs_forbid_flush(object);
 	struct ibv_context *context = qp->context;
 	unsigned int waited = 0;
 	int ret;
@@ -210,12 +208,14 @@ static int destroy_qp_patiently(struct verbs_object *object, struct ibv_qp *qp)
 	while ((ret = provider(context)->destroy_qp(qp)) == EBUSY && object &&
 	       verbs_context_gone(context) && waited++ < DISASSOCIATION_MS)
 		usleep(1000);
+	if (ret && flushable)
+		verbs_qp_allow_flush(qp);
 	return ret;
 }
 
 static int destroy_qp(struct ibv_qp *qp)
 {
-	return DESTROY(qp->context, qp, true, destroy_qp_patiently(object, qp));
+	return GUARDED(qp->context, qp, destroy_qp_retry_busy(object, qp));
 }
 
 /* An AH that the kernel does not know of has no record, but needs a context. */
@@ -231,29 +231,46 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 static int destroy_ah(struct ibv_ah *ah)
 {
 	struct ibv_context *context = ah->context;
-	int ret = DESTROY(context, ah, true, provider(context)->destroy_ah(ah));
+	int ret = provider(context)->destroy_ah(ah);
 
 	if (!ret)
 		verbs_context_put(context);
 	return ret;
 }
 
+static struct verbs_object *for_import(struct ibv_context *context,
+				       uint32_t handle)
+{
+	struct verbs_object *object = on_context(context);
+	int ret = object ? verbs_share_keep(object, handle) : 0;
+
+	if (!ret)
+		return object;
+	verbs_object_created(object, NULL, VERBS_OBJECT_IMPORTED, NULL);
+	errno = ret;
+	return NULL;
+}
+
 static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
-	return CREATE(on_context(context), PD, new->handle,
+	struct verbs_object *record = on_context(context);
+
+	if (record)
+		record->thread = verbs_thread();
+	return CREATE(record, KERNEL, &new->handle,
 		      provider(context)->alloc_pd(context));
 }
 
 static struct ibv_pd *import_pd(struct ibv_context *context, uint32_t handle)
 {
-	return CREATE(on_context(context), IMPORTED_PD, handle,
+	return CREATE(on_context(context), IMPORTED, &new->handle,
 		      provider(context)->import_pd(context, handle));
 }
 
 static struct ibv_td *alloc_td(struct ibv_context *context,
 			       struct ibv_td_init_attr *attr)
 {
-	return CREATE(on_context(context), LOCAL, 0,
+	return CREATE(on_context(context), LOCAL, NULL,
 		      provider(context)->alloc_td(context, attr));
 }
 
@@ -264,14 +281,14 @@ alloc_parent_domain(struct ibv_context *context,
 	struct verbs_parent parents[] = { VERBS_PARENT(attr->pd),
 					  VERBS_PARENT(attr->td) };
 
-	return CREATE(verbs_object_prepare(context, parents, 2), LOCAL, 0,
+	return CREATE(verbs_object_prepare(context, parents, 2), LOCAL, NULL,
 		      provider(context)->alloc_parent_domain(context, attr));
 }
 
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length,
 			     uint64_t iova, int access)
 {
-	return CREATE(verbs_prepare_on_pd(pd), KERNEL, new->handle,
+	return CREATE(verbs_prepare_on_pd(pd), KERNEL, &new->handle,
 		      provider(pd->context)->reg_mr(pd, addr, length, iova,
 						    access));
 }
@@ -280,7 +297,7 @@ static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
 				    size_t length, uint64_t iova, int fd,
 				    int access)
 {
-	return CREATE(verbs_prepare_on_pd(pd), KERNEL, new->handle,
+	return CREATE(verbs_prepare_on_pd(pd), KERNEL, &new->handle,
 		      provider(pd->context)->reg_dmabuf_mr(pd, offset, length,
 							   iova, fd, access));
 }
@@ -290,20 +307,20 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
 				unsigned int access)
 {
 	return CREATE(on_both(VERBS_PARENT(pd), VERBS_PARENT(dm)), KERNEL,
-		      new->handle,
+		      &new->handle,
 		      provider(pd->context)->reg_dm_mr(pd, dm, offset, length,
 						       access));
 }
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
 {
-	return CREATE(on_context(pd->context), LOCAL, 0,
+	return CREATE(on_context(pd->context), LOCAL, NULL,
 		      provider(pd->context)->alloc_null_mr(pd));
 }
 
 static struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)
 {
-	return CREATE(on_context(pd->context), IMPORTED, handle,
+	return CREATE(for_import(pd->context, handle), IMPORTED, &new->handle,
 		      provider(pd->context)->import_mr(pd, handle));
 }
 
@@ -311,31 +328,30 @@ static int rereg_mr(struct verbs_mr *vmr, int flags, struct ibv_pd *pd,
 		    void *addr, size_t length, int access)
 {
 	struct ibv_context *context = vmr->ibv_mr.context;
-	struct verbs_object *moved, *object;
-	struct verbs_parent parent = {};
+	struct verbs_object *object = verbs_object_find(context, vmr);
+	bool moves = flags & IBV_REREG_MR_CHANGE_PD && pd;
 	int ret;
 
-	if (flags & IBV_REREG_MR_CHANGE_PD)
-		parent = VERBS_PARENT(pd);
-	moved = verbs_object_prepare(context, &parent, 1);
-	if (!moved)
-		return errno;
-
+	/* Other processes have a persistent MR's keys, and its mark its PD */
+	if (object && object->kind == VERBS_OBJECT_IMPORTED) {
+		errno = EINVAL;
+		return EINVAL;
+	}
+	if (moves && !verbs_same_kernel_context(context, pd->context)) {
+		errno = EINVAL;
+		return EINVAL;
+	}
 	ret = provider(context)->rereg_mr(vmr, flags, pd, addr, length, access);
 	/* The record stays where it is, even if the PD is another context's */
 	vmr->ibv_mr.context = context;
-	object = !ret && parent.object ? verbs_object_get(context, vmr) : NULL;
-	if (object) {
-		verbs_object_swap_parent(object, moved);
-		verbs_object_put(object);
-	}
-	verbs_object_commit(moved, NULL, VERBS_OBJECT_LOCAL, 0);
+	if (!ret && moves && object)
+		verbs_object_reparent(object, pd);
 	return ret;
 }
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-	return CREATE(verbs_prepare_on_pd(pd), KERNEL, new->handle,
+	return CREATE(verbs_prepare_on_pd(pd), KERNEL, &new->handle,
 		      provider(pd->context)->alloc_mw(pd, type));
 }
 
@@ -343,13 +359,14 @@ static struct ibv_dm *alloc_dm(struct ibv_context *context,
 			       struct ibv_alloc_dm_attr *attr)
 {
 	return CREATE(on_context(context), KERNEL,
-		      container_of(new, struct verbs_dm, dm)->handle,
+		      &container_of(new, struct verbs_dm, dm)->handle,
 		      provider(context)->alloc_dm(context, attr));
 }
 
 static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
 {
-	return CREATE(on_context(context), IMPORTED, handle,
+	return CREATE(for_import(context, handle), IMPORTED,
+		      &container_of(new, struct verbs_dm, dm)->handle,
 		      provider(context)->import_dm(context, handle));
 }
 
@@ -357,7 +374,7 @@ static struct ibv_xrcd *open_xrcd(struct ibv_context *context,
 				  struct ibv_xrcd_init_attr *attr)
 {
 	return CREATE(on_context(context), KERNEL,
-		      container_of(new, struct verbs_xrcd, xrcd)->handle,
+		      &container_of(new, struct verbs_xrcd, xrcd)->handle,
 		      provider(context)->open_xrcd(context, attr));
 }
 
@@ -369,14 +386,14 @@ static struct ibv_qp *open_qp(struct ibv_context *context,
 	if (attr->comp_mask & IBV_QP_OPEN_ATTR_XRCD)
 		xrcd = VERBS_PARENT(attr->xrcd);
 	return CREATE(verbs_object_prepare(context, &xrcd, 1), KERNEL,
-		      new->handle, provider(context)->open_qp(context, attr));
+		      &new->handle, provider(context)->open_qp(context, attr));
 }
 
 static struct ibv_counters *create_counters(struct ibv_context *context,
 					    struct ibv_counters_init_attr *attr)
 {
 	return CREATE(on_context(context), KERNEL,
-		      container_of(new, struct verbs_counters, counters)->handle,
+		      &container_of(new, struct verbs_counters, counters)->handle,
 		      provider(context)->create_counters(context, attr));
 }
 
@@ -385,7 +402,7 @@ create_flow_action_esp(struct ibv_context *context,
 		       struct ibv_flow_action_esp_attr *attr)
 {
 	return CREATE(on_context(context), KERNEL,
-		      container_of(new, struct verbs_flow_action, action)->handle,
+		      &container_of(new, struct verbs_flow_action, action)->handle,
 		      provider(context)->create_flow_action_esp(context, attr));
 }
 
@@ -410,7 +427,7 @@ static struct verbs_object *prepare_flow(struct ibv_qp *qp,
 static struct ibv_flow *create_flow(struct ibv_qp *qp,
 				    struct ibv_flow_attr *attr)
 {
-	return CREATE(prepare_flow(qp, attr), KERNEL, new->handle,
+	return CREATE(prepare_flow(qp, attr), KERNEL, &new->handle,
 		      provider(qp->context)->create_flow(qp, attr));
 }
 
@@ -442,25 +459,26 @@ static struct ibv_rwq_ind_table *
 create_rwq_ind_table(struct ibv_context *context,
 		     struct ibv_rwq_ind_table_init_attr *attr)
 {
-	return CREATE(prepare_table(context, attr), KERNEL, new->ind_tbl_handle,
+	return CREATE(prepare_table(context, attr), KERNEL,
+		      (uint32_t *)&new->ind_tbl_handle,
 		      provider(context)->create_rwq_ind_table(context, attr));
 }
 
 #if IBVERBS_PABI_VERSION >= 65
 static int dealloc_dmah(struct ibv_dmah *dmah)
 {
-	return DESTROY_OP(dealloc_dmah, dmah, false);
+	return DESTROY(dmah->context, dealloc_dmah, dmah);
 }
 
 static int destroy_comp_cntr(struct ibv_comp_cntr *counter)
 {
-	return DESTROY_OP(destroy_comp_cntr, counter, false);
+	return DESTROY(counter->context, destroy_comp_cntr, counter);
 }
 
 static struct ibv_dmah *alloc_dmah(struct ibv_context *context,
 				   struct ibv_dmah_init_attr *attr)
 {
-	return CREATE(on_context(context), KERNEL, verbs_get_dmah(new)->handle,
+	return CREATE(on_context(context), KERNEL, &verbs_get_dmah(new)->handle,
 		      provider(context)->alloc_dmah(context, attr));
 }
 
@@ -471,7 +489,7 @@ static struct ibv_mr *reg_mr_ex(struct ibv_pd *pd,
 
 	if (attr->comp_mask & IBV_REG_MR_MASK_DMAH)
 		dmah = VERBS_PARENT(attr->dmah);
-	return CREATE(on_both(VERBS_PARENT(pd), dmah), KERNEL, new->handle,
+	return CREATE(on_both(VERBS_PARENT(pd), dmah), KERNEL, &new->handle,
 		      provider(pd->context)->reg_mr_ex(pd, attr));
 }
 
@@ -479,7 +497,7 @@ static struct ibv_comp_cntr *
 create_comp_cntr(struct ibv_context *context,
 		 struct ibv_comp_cntr_init_attr *attr)
 {
-	return CREATE(on_context(context), KERNEL, new->handle,
+	return CREATE(on_context(context), KERNEL, &new->handle,
 		      provider(context)->create_comp_cntr(context, attr));
 }
 
@@ -544,7 +562,7 @@ static const struct verbs_context_ops tracking_ops = {
 /* Call this once the provider has set its ops and made its own objects. */
 void verbs_track_objects(struct verbs_context *vctx)
 {
-	*vctx->priv->objects->provider_ops = vctx->priv->ops;
-	vctx->priv->objects->count = 0;
+	vctx->priv->objects->provider_ops = vctx->priv->ops;
+	verbs_objects_uncount(&vctx->context);
 	verbs_set_ops(vctx, &tracking_ops);
 }

@@ -5,117 +5,42 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "file_locks.h"
 #include "objects.h"
-
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(contexts);
-
-static void before_fork(void)
-{
-	struct verbs_objects *objects;
-
-	pthread_mutex_lock(&contexts_lock);
-	list_for_each(&contexts, objects, entry)
-		pthread_mutex_lock(&objects->lock);
-}
-
-static void after_fork(void)
-{
-	struct verbs_objects *objects;
-
-	list_for_each(&contexts, objects, entry)
-		pthread_mutex_unlock(&objects->lock);
-	pthread_mutex_unlock(&contexts_lock);
-}
-
-/* The threads that were reading events did not come along. */
-static void after_fork_in_child(void)
-{
-	struct verbs_objects *objects;
-
-	list_for_each(&contexts, objects, entry) {
-		sem_init(&objects->async_turn, 0, 1);
-		objects->async_readers = 0;
-	}
-	after_fork();
-}
-
-static void register_fork_handlers(void)
-{
-	pthread_atfork(before_fork, after_fork, after_fork_in_child);
-}
+#include "share.h"
 
 struct verbs_objects *verbs_objects_alloc(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct verbs_objects *objects = malloc(sizeof(*objects));
-	struct verbs_context_ops *ops = malloc(sizeof(*ops));
+	struct verbs_objects *objects = calloc(1, sizeof(*objects));
 
-	if (!objects || !ops) {
-		free(objects);
-		free(ops);
-		return NULL;
-	}
-	*objects = (struct verbs_objects){ .lock = PTHREAD_MUTEX_INITIALIZER,
-					   .provider_ops = ops };
-	address_map_init(&objects->index);
-	sem_init(&objects->async_turn, 0, 1);
-
-	pthread_once(&once, register_fork_handlers);
-	pthread_mutex_lock(&contexts_lock);
-	list_add(&contexts, &objects->entry);
-	pthread_mutex_unlock(&contexts_lock);
+	if (objects)
+		address_map_init(&objects->index);
 	return objects;
 }
 
-void verbs_objects_free(struct verbs_objects *objects)
+/* Unlike verbs_context_put(), this never closes the context. */
+static void add_count(struct ibv_context *context, long change)
 {
-	struct address_map *index = &objects->index;
-	size_t i;
-
-	objects->closing = true;
-	for (i = 0; index->count; i++)
-		while (index->buckets[i])
-			verbs_object_forget(container_of(index->buckets[i],
-							 struct verbs_object, item));
-	address_map_destroy(index);
-	pthread_mutex_lock(&contexts_lock);
-	list_del(&objects->entry);
-	pthread_mutex_unlock(&contexts_lock);
-	free(objects->provider_ops);
-	free(objects);
-}
-
-static void get_context(struct ibv_context *context)
-{
-	for (; context; context = get_objects(context)->outer)
-		get_objects(context)->count++;
+	get_objects(context)->count += change;
+	if (get_objects(context)->outer)
+		get_objects(get_objects(context)->outer)->count += change;
 }
 
 void verbs_context_get(struct ibv_context *context)
 {
-	get_context(context);
-}
-
-static inline void put_context(struct ibv_context *context, bool announce)
-{
-	do {
-		struct verbs_objects *objects = get_objects(context);
-		void (*idle)(struct ibv_context *context) = objects->idle;
-		struct ibv_context *outer = objects->outer;
-
-		announce &= !objects->closing;
-		/* At zero, another thread may close the context */
-		if (!--objects->count && announce && idle)
-			idle(context);
-		context = outer;
-	} while (context);
+	add_count(context, 1);
 }
 
 void verbs_context_put(struct ibv_context *context)
 {
-	put_context(context, true);
+	/* Once the count is zero, another thread may close the context */
+	struct verbs_objects *objects = get_objects(context);
+	void (*idle)(struct ibv_context *context) = objects->idle;
+	struct ibv_context *outer = objects->outer;
+
+	if (!--objects->count && idle)
+		idle(context);
+	if (outer)
+		verbs_context_put(outer);
 }
 
 bool verbs_allows_disassoc_destroy(void)
@@ -135,11 +60,6 @@ bool verbs_context_idle(struct ibv_context *context)
 	return !get_objects(context)->count;
 }
 
-bool verbs_context_has_reader(struct ibv_context *context)
-{
-	return get_objects(context)->async_readers;
-}
-
 bool verbs_context_gone(struct ibv_context *context)
 {
 	struct ib_uverbs_query_device_resp resp = {};
@@ -156,165 +76,175 @@ bool verbs_context_gone(struct ibv_context *context)
 
 bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b)
 {
-	return a == b || ((get_priv(a)->imported || get_priv(b)->imported) &&
-			  verbs_same_open_file(a->cmd_fd, b->cmd_fd));
+	/* The test takes a lock, which only a program that shares may meet */
+	if (a != b && (get_sharing(a)->epoch || get_sharing(b)->epoch))
+		return verbs_same_open_file(a->cmd_fd, b->cmd_fd);
+	return a == b || get_priv(a)->imported || get_priv(b)->imported;
 }
 
-struct verbs_object *verbs_object_get(struct ibv_context *context,
-				      const void *ptr)
+struct verbs_object *verbs_object_find(struct ibv_context *context,
+				       const void *ptr)
 {
 	struct verbs_objects *objects = get_objects(context);
 	struct verbs_object *object;
 
-	pthread_mutex_lock(&objects->lock);
+	verbs_mutex_lock(&objects->lock);
 	object = verbs_object_lookup(objects, ptr);
-	if (object)
-		object->refs++;
-	pthread_mutex_unlock(&objects->lock);
+	verbs_mutex_unlock(&objects->lock);
 	return object;
 }
 
-/* Carry out a release that waited for the object's users, if none is left. */
-static void try_release(struct verbs_object *object)
+/* The caller holds objects->lock. */
+static struct verbs_object *get_record(struct verbs_objects *objects, void *ptr)
 {
-	struct verbs_objects *objects = get_objects(object->context);
-	int (*release)(void *ptr) = NULL;
+	struct verbs_object *object = verbs_object_lookup(objects, ptr);
 
-	pthread_mutex_lock(&objects->lock);
-	if (object->exists && !object->users && !objects->closing) {
-		release = object->release;
-		object->release = NULL;
-	}
-	pthread_mutex_unlock(&objects->lock);
-	if (release)
-		release(object->item.key);
+	if (object)
+		object->refs++;
+	return object;
 }
 
-void verbs_object_free(struct verbs_object *object)
+static void put_record(struct verbs_object *object)
 {
-	struct ibv_context *context = object->context;
-	bool announce = object->in_destroy_verb;
+	if (object && !--object->refs)
+		free(object);
+}
+
+/* Free the record of an object that has gone, unless its users outlive it. */
+static void drop_record(struct verbs_object *object)
+{
 	unsigned int i;
 
-	for (i = 0; i < object->num_parents; i++) {
-		object->parents[i]->users--;
-		if (object->parents[i]->release)
-			try_release(object->parents[i]);
-		verbs_object_put(object->parents[i]);
-	}
-	free(object);
-	put_context(context, announce);
+	for (i = 0; i < object->num_parents; i++)
+		put_record(object->parents[i]);
+	put_record(object);
+}
+
+void verbs_object_uncount(struct verbs_object *object)
+{
+	if (object->counted)
+		add_count(object->context, -1);
+	object->counted = false;
 }
 
 struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 					  const struct verbs_parent *parents,
 					  unsigned int num_parents)
 {
-	struct verbs_objects *objects = get_objects(context);
-	struct verbs_object *object, *parent;
+	struct verbs_object *object;
 	unsigned int i;
 
-	/* The kernel sees bare handles, and each context counts from 0 */
+	object = malloc(sizeof(*object) + num_parents * sizeof(void *));
+	if (!object)
+		return NULL;
+	*object = (struct verbs_object){ .context = context,
+					 .refs = 1,
+					 .counted = true,
+					 .num_parents = num_parents };
+
 	for (i = 0; i < num_parents; i++) {
+		object->parents[i] = (void *)parents[i].object;
+		/* The kernel sees bare handles, and each context counts from 0 */
 		if (parents[i].context && parents[i].context != context &&
 		    !verbs_same_kernel_context(context, parents[i].context)) {
+			free(object);
 			errno = EINVAL;
 			return NULL;
 		}
 	}
-
-	object = malloc(sizeof(*object) + num_parents * sizeof(parent));
-	if (!object) {
-		errno = ENOMEM;
-		return NULL;
-	}
-	*object = (struct verbs_object){ .context = context, .refs = 1 };
-	get_context(context);
-	if (!num_parents)
-		return object;
-
-	pthread_mutex_lock(&objects->lock);
-	for (i = 0; i < num_parents; i++) {
-		if (!parents[i].object)
-			continue;
-		parent = verbs_object_lookup(objects, parents[i].object);
-		if (parent) {
-			parent->refs++;
-			parent->users++;
-			object->parents[object->num_parents++] = parent;
-		}
-	}
-	pthread_mutex_unlock(&objects->lock);
+	add_count(context, 1);
 	return object;
 }
 
-void verbs_object_commit(struct verbs_object *object, void *ptr,
-			 enum verbs_object_kind kind, uint32_t handle)
+void verbs_object_created(struct verbs_object *object, void *ptr,
+			  enum verbs_object_kind kind, uint32_t *handle)
 {
 	struct verbs_objects *objects = get_objects(object->context);
-	int error;
+	int saved_errno;
+	unsigned int i;
 
 	if (!ptr) {
-		error = errno;
-		verbs_object_put(object);
-		errno = error;
+		saved_errno = errno;
+		verbs_share_drop_hold(object);
+		verbs_object_uncount(object);
+		free(object);
+		errno = saved_errno;
 		return;
 	}
 	object->kind = kind;
 	object->handle = handle;
 
-	pthread_mutex_lock(&objects->lock);
-	/* A destroy in another thread may have only just freed this address */
+	verbs_mutex_lock(&objects->lock);
+	for (i = 0; i < object->num_parents; i++)
+		if (object->parents[i])
+			object->parents[i] = get_record(objects,
+							object->parents[i]);
+	/* This replaces the record of an object that was only just freed here */
 	address_map_insert(&objects->index, ptr, &object->item);
-	object->exists = true;
-	pthread_mutex_unlock(&objects->lock);
+	verbs_mutex_unlock(&objects->lock);
 
-	verbs_object_notify(object, VERBS_OBJECT_CREATED);
+	if (get_sharing(object->context)->share && kind == VERBS_OBJECT_KERNEL)
+		verbs_ledger_add(object);
 }
 
-/* Exchange the first parents of two objects. */
-void verbs_object_swap_parent(struct verbs_object *a, struct verbs_object *b)
+int verbs_object_destroying(struct verbs_object *object)
 {
-	struct verbs_object *parent;
-
-	if (!a->num_parents)
-		return;
-	parent = a->parents[0];
-	if (b->num_parents)
-		a->parents[0] = b->parents[0];
-	else
-		a->parents[0] = a->parents[--a->num_parents];
-	b->parents[0] = parent;
-	b->num_parents = 1;
+	if (object && object->epoch)
+		return verbs_ledger_destroying(object);
+	return 0;
 }
 
-/* Note that the object no longer exists. Saying so twice does no harm. */
-void verbs_object_forget(struct verbs_object *object)
+int verbs_object_destroyed(struct verbs_object *object, int ret)
+{
+	struct verbs_objects *objects;
+
+	if (object && object->listed && ret)
+		verbs_ledger_restore(object);
+	if (!object || ret)
+		return ret;
+	objects = get_objects(object->context);
+
+	if (object->hold)
+		verbs_share_drop_hold(object);
+	verbs_mutex_lock(&objects->lock);
+	address_map_remove(&objects->index, &object->item);
+	verbs_object_uncount(object);
+	verbs_mutex_unlock(&objects->lock);
+	drop_record(object);
+	return 0;
+}
+
+void verbs_object_reparent(struct verbs_object *object, void *parent)
 {
 	struct verbs_objects *objects = get_objects(object->context);
-	bool existed;
+	struct verbs_object *old;
 
-	pthread_mutex_lock(&objects->lock);
-	existed = object->exists;
-	object->exists = false;
-	address_map_remove(&objects->index, &object->item);
-	pthread_mutex_unlock(&objects->lock);
-	if (existed)
-		verbs_object_put(object);
+	if (!object->num_parents)
+		return;
+	verbs_mutex_lock(&objects->lock);
+	old = object->parents[0];
+	object->parents[0] = get_record(objects, parent);
+	verbs_mutex_unlock(&objects->lock);
+	put_record(old);
 }
 
-static void release_when_unused(struct ibv_context *context, void *ptr,
-				int (*release)(void *ptr))
+static void release_or_keep(struct ibv_context *context, void *ptr,
+			    int (*release)(void *ptr))
 {
-	struct verbs_object *object = verbs_object_get(context, ptr);
+	struct verbs_objects *objects = get_objects(context);
+	struct verbs_object *object;
 
-	if (!object) {
-		release(ptr);
-		return;
+	verbs_context_get(context);
+	if (release(ptr)) {
+		verbs_mutex_lock(&objects->lock);
+		object = verbs_object_lookup(objects, ptr);
+		if (object) {
+			object->release = release;
+			verbs_object_uncount(object);
+		}
+		verbs_mutex_unlock(&objects->lock);
 	}
-	object->release = release;
-	try_release(object);
-	verbs_object_put(object);
+	verbs_context_put(context);
 }
 
 static int release_pd(void *pd)
@@ -324,7 +254,7 @@ static int release_pd(void *pd)
 
 void verbs_pd_release(struct ibv_pd *pd)
 {
-	release_when_unused(pd->context, pd, release_pd);
+	release_or_keep(pd->context, pd, release_pd);
 }
 
 static int release_xrcd(void *xrcd)
@@ -334,5 +264,62 @@ static int release_xrcd(void *xrcd)
 
 void verbs_xrcd_release(struct ibv_xrcd *xrcd)
 {
-	release_when_unused(xrcd->context, xrcd, release_xrcd);
+	release_or_keep(xrcd->context, xrcd, release_xrcd);
+}
+
+static void uncount_item(struct address_item *item, void *unused)
+{
+	verbs_object_uncount(container_of(item, struct verbs_object, item));
+}
+
+/* What the provider has made for itself does not keep the context busy. */
+void verbs_objects_uncount(struct ibv_context *context)
+{
+	address_map_each(&get_objects(context)->index, uncount_item, NULL);
+	get_objects(context)->count = 0;
+}
+
+static void find_released(struct address_item *item, void *found)
+{
+	struct verbs_object *object =
+		container_of(item, struct verbs_object, item);
+
+	if (object->release)
+		*(struct verbs_object **)found = object;
+}
+
+/* Call this before the provider frees the context. */
+void verbs_objects_close(struct ibv_context *context)
+{
+	struct verbs_objects *objects = get_objects(context);
+	struct verbs_object *object;
+	int (*release)(void *ptr);
+
+	objects->idle = NULL;
+	while (objects->owned) {
+		object = NULL;
+		address_map_each(&objects->index, find_released, &object);
+		if (!object)
+			break;
+		release = object->release;
+		object->release = NULL;
+		release(object->item.key);
+	}
+}
+
+static void drop_item(struct address_item *item, void *unused)
+{
+	struct verbs_object *object =
+		container_of(item, struct verbs_object, item);
+
+	drop_record(object);
+}
+
+void verbs_objects_free(struct verbs_objects *objects)
+{
+	if (objects->outer)
+		add_count(objects->outer, -objects->count);
+	address_map_each(&objects->index, drop_item, NULL);
+	address_map_destroy(&objects->index);
+	free(objects);
 }

@@ -2,99 +2,88 @@
 /*
  * A record of each object of a context. The objects' own structs are ABI and
  * have no room for this.
+ *
+ * Whichever layer makes an object's record also ends it:
+ *
+ *	verbs_object_prepare()		verbs_object_destroying()
+ *	create the object		destroy the object
+ *	verbs_object_created()		verbs_object_destroyed()
  */
 #ifndef IB_OBJECTS_H
 #define IB_OBJECTS_H
 
 #include <errno.h>
-#include <semaphore.h>
-#include <stdatomic.h>
 
 #include <ccan/list.h>
 #include <infiniband/cmd_write.h>
 #include <infiniband/lifetime.h>
 
 #include "address_map.h"
+#include "fork_mutex.h"
 #include "ibverbs.h"
 
 enum verbs_object_kind {
 	/* The kernel knows nothing of it */
 	VERBS_OBJECT_LOCAL,
+	/* This ibv_context created it in the kernel */
 	VERBS_OBJECT_KERNEL,
-	VERBS_OBJECT_PD,
-	/* Some other ibv_context may have made it */
+	/* Some other ibv_context may have created it */
 	VERBS_OBJECT_IMPORTED,
-	VERBS_OBJECT_IMPORTED_PD,
-};
-
-enum verbs_object_change {
-	VERBS_OBJECT_CREATED,
-	/* Its handle is about to be freed, and may be reused at once */
-	VERBS_OBJECT_DESTROYING,
-	/* That destroy failed */
-	VERBS_OBJECT_SURVIVED,
-	/* It is being unimported */
-	VERBS_OBJECT_DROPPED,
 };
 
 struct verbs_object {
-	/* Keyed by the address that the program knows it by */
+	/* Keyed by the address that the program knows the object by */
 	struct address_item item;
 	struct ibv_context *context;
+	/* The field of the object's struct from which commands take it */
+	uint32_t *handle;
 	enum verbs_object_kind kind;
-	uint32_t handle;
-	/* Objects that were created on this one */
-	atomic_uint users;
-	/* One for existing, one for each user and each verb at work on it */
+	/* One while the object exists, and one for each that it is a parent of */
 	atomic_uint refs;
-	bool exists;
-	/* Else it ends inside a create that failed, or inside the provider */
-	bool in_destroy_verb;
+	/* It keeps the context from being idle */
+	bool counted;
+	/* Its owner gave it up while it was busy; the close calls this */
+	int (*release)(void *ptr);
 
-	/* Destroys the object once it has no user */
-	int (*_Atomic release)(void *object);
-
-	/* Events given to the program, and whether it gets any more */
+	/* Events given to the program */
 	uint32_t async_events;
 	uint32_t comp_events;
+	/* Its destroy has taken those counts, so further events are dropped */
 	bool silenced;
 
-	/* For whoever watches the context */
-	struct {
-		unsigned int generation;
-		uint32_t claim;
-	} watcher;
+	/* The process in whose list of flushable QPs it is, or 0 */
+	pid_t flush_pid;
+	struct list_node flush_entry;
 
-	/* See flush.c */
-	struct {
-		struct list_node entry;
-		unsigned int generation;
-	} flush;
+	/* verbs_epoch() of the process that listed or holds it, or 0 */
+	unsigned int epoch;
+	/* It is in that process's ledger */
+	bool listed;
+	/* The hold that it has taken, or NULL */
+	struct verbs_hold *hold;
+	/* For a PD, the thread that allocated it */
+	clockid_t thread;
 
+	/* Addresses until the object is created, and then their records */
 	unsigned int num_parents;
-	struct verbs_object *parents[];
+	void *parents[];
 };
 
 struct verbs_objects {
-	struct list_node entry;
-	pthread_mutex_t lock;
+	/* Guards the index, and the records' counts of events */
+	struct verbs_mutex lock;
 	struct address_map index;
+	/* Counted records, and verbs_context_get() less verbs_context_put() */
 	atomic_long count;
-	void (*idle)(struct ibv_context *context);
+	/* See verbs_context_own() */
 	bool owned;
-	bool closing;
+	void (*idle)(struct ibv_context *context);
 	/* A context that must stay open while this one has objects */
 	struct ibv_context *outer;
-	void (*watch)(struct verbs_object *object,
-		      enum verbs_object_change change);
-	/* Else watch() hears only of PDs and of what is imported */
-	bool watch_all;
-	struct verbs_context_ops *provider_ops;
-
-	/* See events.c */
-	sem_t async_turn;
-	atomic_uint async_readers;
-	atomic_bool async_ended;
+	/* The ops that object_ops.c stands in front of */
+	struct verbs_context_ops provider_ops;
+	struct verbs_readers *readers;
+	/* Some destroy got EIO, so an event may name an object that is freed */
 	bool counts_lost;
 };
 
@@ -117,114 +106,71 @@ static inline struct verbs_objects *get_objects(struct ibv_context *context)
 
 /* objects.c */
 struct verbs_objects *verbs_objects_alloc(void);
+void verbs_objects_uncount(struct ibv_context *context);
+void verbs_objects_close(struct ibv_context *context);
 void verbs_objects_free(struct verbs_objects *objects);
 bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b);
 
-/*
- * Call _prepare() before creating an object: it returns NULL with errno EINVAL
- * if a parent is of another kernel context. Then call _commit() with the new
- * object, or with NULL if there is none.
- */
+/* Returns NULL with errno EINVAL if a parent is of another kernel context. */
 struct verbs_object *verbs_object_prepare(struct ibv_context *context,
 					  const struct verbs_parent *parents,
 					  unsigned int num_parents);
-void verbs_object_commit(struct verbs_object *object, void *ptr,
-			 enum verbs_object_kind kind, uint32_t handle);
-void verbs_object_swap_parent(struct verbs_object *a, struct verbs_object *b);
+/* ptr is NULL if the create failed. */
+void verbs_object_created(struct verbs_object *object, void *ptr,
+			  enum verbs_object_kind kind, uint32_t *handle);
 
-struct verbs_object *verbs_object_get(struct ibv_context *context,
-				      const void *ptr);
-void verbs_object_free(struct verbs_object *object);
-void verbs_object_forget(struct verbs_object *object);
+/* These take NULL too. If the first gives an errno, do not destroy. */
+int verbs_object_destroying(struct verbs_object *object);
+int verbs_object_destroyed(struct verbs_object *object, int ret);
+
+struct verbs_object *verbs_object_find(struct ibv_context *context,
+				       const void *ptr);
+void verbs_object_uncount(struct verbs_object *object);
+/* Make parent, which may be NULL, the object's first parent. */
+void verbs_object_reparent(struct verbs_object *object, void *parent);
 
 /* The caller holds objects->lock. */
 static inline struct verbs_object *
 verbs_object_lookup(struct verbs_objects *objects, const void *ptr)
 {
-	struct address_item *item = *address_map_find(&objects->index, ptr);
+	struct address_item *item = address_map_find(&objects->index, ptr);
 
 	return item ? container_of(item, struct verbs_object, item) : NULL;
 }
 
-/* No lookup can find an object whose last reference is going. */
-static inline void verbs_object_put(struct verbs_object *object)
+static inline bool verbs_object_has_users(struct verbs_object *object)
 {
-	if (!--object->refs)
-		verbs_object_free(object);
+	return object->refs > 1;
 }
 
-static inline void verbs_object_notify(struct verbs_object *object,
-				       enum verbs_object_change change)
+static inline struct verbs_object *verbs_prepare_on_pd(struct ibv_pd *pd)
 {
-	struct verbs_objects *objects = get_objects(object->context);
-	int error;
+	struct verbs_parent parent = { pd, pd->context };
 
-	if (!objects->watch || object->kind == VERBS_OBJECT_LOCAL ||
-	    (object->kind == VERBS_OBJECT_KERNEL && !objects->watch_all))
-		return;
-	if (change != VERBS_OBJECT_SURVIVED) {
-		objects->watch(object, change);
-		return;
-	}
-	error = errno;
-	objects->watch(object, change);
-	errno = error;
+	return verbs_object_prepare(pd->context, &parent, 1);
 }
 
 /* object_ops.c */
 void verbs_track_objects(struct verbs_context *vctx);
 
-/*
- * object_cmds.c. Direct verbs create queues without struct verbs_context_ops,
- * and only some providers' AHs are kernel objects, so the command layer keeps
- * the records of these.
- */
+/* object_cmds.c */
+struct verbs_object *verbs_prepare_cq(struct ibv_context *context,
+				      struct ibv_comp_channel *channel);
 struct verbs_object *verbs_prepare_qp(struct ibv_context *context,
 				      const struct ibv_qp_init_attr_ex *attr);
 struct verbs_object *verbs_prepare_srq(struct ibv_pd *pd,
 				       const struct ibv_srq_init_attr_ex *attr);
 struct verbs_object *verbs_prepare_wq(struct ibv_context *context,
 				      const struct ibv_wq_init_attr *attr);
-int verbs_cmd_destroyed(struct verbs_object *object, int ret,
-			uint32_t *async_events, uint32_t *comp_events);
-
-static inline struct verbs_object *
-verbs_prepare_cq(struct ibv_context *context, struct ibv_comp_channel *channel)
-{
-	struct verbs_parent parent = VERBS_PARENT(channel);
-
-	return verbs_object_prepare(context, &parent, !!channel);
-}
-
-static inline struct verbs_object *verbs_prepare_on_pd(struct ibv_pd *pd)
-{
-	struct verbs_parent parent = VERBS_PARENT(pd);
-
-	return verbs_object_prepare(pd->context, &parent, 1);
-}
 
 /* Record the result of a create command, and return it. */
 static inline int verbs_cmd_created(struct verbs_object *object, int ret,
-				    void *ptr, const uint32_t *handle)
+				    void *ptr, uint32_t *handle)
 {
-	verbs_object_commit(object, ret ? NULL : ptr, VERBS_OBJECT_KERNEL,
-			    ret ? 0 : *handle);
+	verbs_object_created(object, ret ? NULL : ptr, VERBS_OBJECT_KERNEL,
+			     handle);
 	return ret;
 }
-
-static inline struct verbs_object *
-verbs_cmd_destroying(struct ibv_context *context, void *ptr)
-{
-	struct verbs_object *object = verbs_object_get(context, ptr);
-
-	if (object)
-		verbs_object_notify(object, VERBS_OBJECT_DESTROYING);
-	return object;
-}
-
-/* flush.c */
-bool verbs_qp_forbid_flush(struct ibv_qp *qp);
-void verbs_context_forbid_flush(struct ibv_context *context);
 
 /* events.c */
 typedef void verbs_deliver_fn(struct ibv_context *context,
@@ -233,8 +179,14 @@ typedef void verbs_deliver_fn(struct ibv_context *context,
 int verbs_get_async_event(struct ibv_context *context,
 			  struct ibv_async_event *event,
 			  verbs_deliver_fn *deliver);
-void verbs_await_async_readers(struct ibv_context *context);
+void verbs_end_async_events(struct ibv_context *context);
 int verbs_read_cq_event(struct ibv_comp_channel *channel,
 			struct ib_uverbs_comp_event_desc *event);
+bool verbs_take_event_counts(struct verbs_object *object,
+			     uint32_t *async_events, uint32_t *comp_events);
+
+/* flush.c */
+bool verbs_forbid_flush(struct verbs_object *qp);
+void verbs_context_forbid_flush(struct ibv_context *context);
 
 #endif

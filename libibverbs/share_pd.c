@@ -1,304 +1,213 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The shared lifetime of a PD: it is destroyed by the last of its holders.
+ * The shared lifetime of a PD.
+ *
+ * A creator holds its PD until it marks it as released, and an importer while
+ * it has a hold. Each frees its struct and lets go; whoever then finds the PD
+ * released and with no hold destroys it.
  */
 #include <errno.h>
 
 #include "share.h"
 
-/* What a struct ibv_pd is to its PD, kept in watcher.claim */
-enum role {
-	/* From the two-argument import: it holds nothing, and may destroy */
-	BORROWER,
-	/* A creator whose hold is the PD's mark */
-	FOUNDER,
-	CREATOR,
-	IMPORTER,
-	/* A copy of a holder, in the child of a fork(): it holds nothing */
-	HEIR,
-	UNIMPORTED,
-};
-
-static enum role role_of(const struct verbs_object *object)
+/* By an importer, that is. */
+bool verbs_share_pd_is_held(struct verbs_share *share, uint32_t handle)
 {
-	enum role role = object->watcher.claim;
-
-	if ((role == FOUNDER || role == CREATOR || role == IMPORTER) &&
-	    object->watcher.generation != verbs_share_generation)
-		return HEIR;
-	return role;
+	if (share_is_v1(share) &&
+	    verbs_is_locked(share_fd(share),
+			    share_byte(share->id, SHARE_V1_CREATOR, handle)))
+		return true;
+	return verbs_is_locked(share_fd(share),
+			       share_byte(share->id, SHARE_IMPORTED, handle));
 }
 
-static void set_role(struct verbs_object *object, enum role role)
+int verbs_share_release_pd(struct verbs_share *share, uint32_t handle)
 {
-	object->watcher.claim = role;
-	object->watcher.generation = verbs_share_generation;
+	return verbs_lock(share_fd(share), F_RDLCK,
+			  share_released(share->id, handle));
 }
 
-static int mark_pd(struct verbs_share *share, uint32_t handle, short type)
+/* Some other program's lock on that byte is no mark. */
+static bool is_released(struct verbs_share *share, uint32_t handle)
 {
-	return verbs_lock(share->cmd_fd, type, share_pd_mark(share, handle));
+	struct verbs_range mark = share_released(share->id, handle);
+
+	return verbs_find_lock(share_fd(share), &mark) == F_RDLCK &&
+	       !verbs_others_lock(share_fd(share), mark);
 }
 
-/* If any of this fails, the PD is as good as ever, but cannot be imported. */
-static void announce(struct verbs_object *object)
+static bool is_abandoned(struct verbs_share *share, uint32_t handle)
 {
-	struct verbs_sharing *sharing = get_sharing(object->context);
-	bool imported = get_priv(object->context)->imported;
-	struct verbs_share *share = sharing->share;
-
-	if (!share && !imported && sharing->forks == verbs_share_forks) {
-		sharing->share = verbs_share_found(object->context,
-						   object->handle);
-		if (sharing->share)
-			set_role(object, FOUNDER);
-	} else if (share && share->founder) {
-		mark_pd(share, object->handle, F_WRLCK);
-		set_role(object, FOUNDER);
-	} else {
-		share = verbs_share_attach(object->context, !imported);
-		if (!share ||
-		    verbs_share_hold(share, SHARE_CREATOR, object->handle))
-			return;
-		set_role(object, CREATOR);
-		mark_pd(share, object->handle, F_RDLCK);
-	}
+	return !verbs_share_pd_is_held(share, handle) && is_released(share, handle);
 }
 
-static void release(struct verbs_object *object)
+/* Destroy an abandoned PD, or leave it for a later try. Needs the turn. */
+static int collect(struct verbs_share *share, uint32_t handle)
 {
-	struct verbs_share *share = get_sharing(object->context)->share;
-
-	if (role_of(object) == FOUNDER)
-		mark_pd(share, object->handle, F_RDLCK);
-	else if (role_of(object) == CREATOR)
-		verbs_share_release(share, SHARE_CREATOR, object->handle);
-	else if (role_of(object) == IMPORTER)
-		verbs_share_release(share, SHARE_IMPORTER, object->handle);
-	set_role(object, UNIMPORTED);
-}
-
-void verbs_share_watch_pd(struct verbs_object *object,
-			  enum verbs_object_change change)
-{
-	if (change == VERBS_OBJECT_CREATED && object->kind != VERBS_OBJECT_PD)
-		return;
-
-	pthread_mutex_lock(&verbs_share_lock);
-	if (change == VERBS_OBJECT_CREATED)
-		announce(object);
-	else if (change == VERBS_OBJECT_DROPPED)
-		release(object);
-	pthread_mutex_unlock(&verbs_share_lock);
-}
-
-/* The caller has SHARE_MUTEX. */
-int verbs_share_hold_import(struct verbs_share *share, uint32_t handle)
-{
-	int ret = verbs_share_hold(share, SHARE_IMPORTER, handle);
+	int ret = share_mark(share, share_released(share->id, handle), false);
 
 	if (ret)
 		return ret;
-	/*
-	 * Only now can the answer not change. A founder clears the mark before
-	 * it looks for importers, so theirs is a sign of life as well.
-	 */
-	if (verbs_is_locked(share->lease, share_pd_mark(share, handle)) ||
-	    verbs_share_holds(share, SHARE_IMPORTER, handle) > 1 ||
-	    verbs_is_locked(share->lease, share_byte(share, SHARE_IMPORTER, handle)))
+	verbs_destroy_persistent(share, handle);
+	ret = verbs_destroy_handle(share->context, &verbs_pd_type, handle);
+	if (ret)
+		verbs_share_release_pd(share, handle);
+	share_log(share, INFO, "PD %u has no holder: %s\n", handle,
+		  ret ? strerror(ret) : "destroyed");
+	return ret;
+}
+
+void verbs_share_collect_pds(struct verbs_share *share)
+{
+	uint64_t origin = share_origin(share->id);
+	struct verbs_range found = { origin, origin + SHARE_NUM_PDS };
+	int type;
+
+	if (verbs_others_lock(share_fd(share), found))
+		return;
+	while ((type = verbs_first_lock(share_fd(share), &found)) != F_UNLCK &&
+	       type >= 0) {
+		for (; type == F_RDLCK && found.start < found.end; found.start++)
+			if (is_abandoned(share, found.start - origin))
+				collect(share, found.start - origin);
+		found = (struct verbs_range){ found.end, origin + SHARE_NUM_PDS };
+	}
+}
+
+static int provider_dealloc(struct ibv_pd *pd)
+{
+	return get_objects(pd->context)->provider_ops.dealloc_pd(pd);
+}
+
+static int free_struct(struct ibv_pd *pd)
+{
+	uint32_t handle = pd->handle;
+	int ret;
+
+	pd->handle = VERBS_NO_HANDLE;
+	ret = provider_dealloc(pd);
+	if (ret)
+		pd->handle = handle;
+	return ret;
+}
+
+/* The struct is a copy that fork() made, and so holds nothing. */
+static bool is_forked_copy(struct verbs_object *object)
+{
+	if (object->epoch)
+		return object->epoch != verbs_epoch();
+	return object->kind == VERBS_OBJECT_KERNEL &&
+	       verbs_descends_from(object->thread);
+}
+
+static void let_go(struct verbs_share *share, struct verbs_object *object,
+		   uint32_t handle)
+{
+	if (object->hold)
+		verbs_share_release(share, object->hold);
+	object->hold = NULL;
+	if (object->kind == VERBS_OBJECT_KERNEL)
+		verbs_share_release_pd(share, handle);
+}
+
+/*
+ * Every holder lets go before it looks, so the last one sees no other, and the
+ * others need no turn. If the last cannot get one, the next import collects.
+ */
+static int dealloc_holder(struct verbs_share *share,
+			  struct verbs_object *object, struct ibv_pd *pd)
+{
+	uint32_t handle = pd->handle;
+	int ret = verbs_ledger_remove(object) ?: free_struct(pd);
+
+	if (ret)
+		return ret;
+	let_go(share, object, handle);
+	if (!is_abandoned(share, handle) || verbs_share_enter(share))
 		return 0;
-	verbs_share_release(share, SHARE_IMPORTER, handle);
-	return ENOENT;
+	if (share->lease)
+		verbs_share_reclaim(share);
+	if (is_abandoned(share, handle))
+		collect(share, handle);
+	verbs_share_exit(share);
+	return 0;
 }
 
-/* Hand the hold from verbs_share_hold_import() to a struct. */
-void verbs_share_adopt_import(struct ibv_pd *pd)
+/* A PD from the two-argument import is no reference, and is destroyed at once. */
+static int dealloc_borrowed(struct verbs_share *share, struct ibv_pd *pd)
 {
-	struct verbs_object *object = verbs_object_get(pd->context, pd);
+	uint32_t handle = pd->handle;
+	int ret = verbs_share_enter(share);
+	bool released;
 
-	set_role(object, IMPORTER);
-	verbs_object_put(object);
-}
-
-static void unseize(struct verbs_share *share, struct verbs_object *object)
-{
-	verbs_lock(share->lease, role_of(object) == IMPORTER ? F_RDLCK : F_UNLCK,
-		   share_byte(share, SHARE_IMPORTER, object->handle));
-}
-
-/* With no lease to read the mark through, the founder may hold any PD. */
-static bool creator_holds(struct verbs_share *share, uint32_t handle)
-{
-	if (verbs_is_locked(share->cmd_fd,
-			    share_byte(share, SHARE_CREATOR, handle)))
-		return true;
-	if (share->lease >= 0 &&
-	    verbs_lock_type(share->lease, share_pd_mark(share, handle)) == F_RDLCK)
-		return false;
-	return share->present || verbs_is_locked(share->context->async_fd,
-						 share_presence(share, 0));
-}
-
-/*
- * If nobody else holds the PD, keep new importers out and return true.
- *
- * A creator ignores other creators' holds: there is one only if a borrower
- * destroyed an earlier PD with this handle.
- */
-static bool seize(struct verbs_share *share, struct verbs_object *object)
-{
-	enum role role = role_of(object);
-	uint32_t handle = object->handle;
-
-	if (verbs_share_holds(share, SHARE_IMPORTER, handle) > (role == IMPORTER) ||
-	    verbs_lock(share->lease, F_WRLCK,
-		       share_byte(share, SHARE_IMPORTER, handle)) == EAGAIN)
-		return false;
-	if ((role != IMPORTER && role != HEIR) || !creator_holds(share, handle))
-		return true;
-	unseize(share, object);
-	return false;
-}
-
-/* For a PD whose mark is cleared: it gets one of this type if it survives. */
-static int destroy_unmarked(struct verbs_share *share, short mark,
-			    struct verbs_object *object, struct ibv_pd *pd,
-			    int (*destroy)(struct ibv_pd *))
-{
-	int ret = destroy(pd);
-
-	if (ret && ret != ENOENT)
-		mark_pd(share, pd->handle, mark);
-	else if (!ret && role_of(object) == FOUNDER)
-		set_role(object, UNIMPORTED);
+	if (ret)
+		return ret;
+	released = is_released(share, handle);
+	if (verbs_share_pd_is_held(share, handle))
+		ret = EBUSY;
+	else
+		ret = verbs_share_erase(share, SHARE_LEDGER, SHARE_LEDGER_BITS, handle) ?:
+		      share_mark(share, share_released(share->id, handle), false);
+	if (!ret && share->lease)
+		verbs_share_reclaim(share);
+	if (!ret)
+		ret = provider_dealloc(pd);
+	if (ret && released)
+		verbs_share_release_pd(share, handle);
+	verbs_share_exit(share);
 	return ret;
 }
 
-static int destroy_seized(struct verbs_share *share, struct verbs_object *object,
-			  struct ibv_pd *pd, int (*destroy)(struct ibv_pd *))
+static int dealloc_shared(struct verbs_object *object, struct ibv_pd *pd)
 {
-	short mark = F_WRLCK;
-	int ret;
+	bool borrowed = object->kind == VERBS_OBJECT_IMPORTED && !object->epoch;
+	struct verbs_share *share;
 
-	if (role_of(object) != FOUNDER)
-		mark = verbs_lock_type(share->lease,
-				       share_pd_mark(share, pd->handle));
-	mark_pd(share, pd->handle, F_UNLCK);
-	ret = destroy_unmarked(share, mark, object, pd, destroy);
-	unseize(share, object);
-	return ret;
-}
-
-static int dealloc(struct verbs_share *share, struct verbs_object *object,
-		   struct ibv_pd *pd, int (*destroy)(struct ibv_pd *))
-{
-	bool borrower = role_of(object) == BORROWER;
-	bool entered;
-	int ret;
-
-	/* A context that was never imported from needs no waiting */
-	if (seize(share, object)) {
-		if (!verbs_is_locked(share->lease, share_area(share, SHARE_CENSUS)))
-			return destroy_seized(share, object, pd, destroy);
-		unseize(share, object);
-	}
-	if (object->users && !borrower)
+	if (verbs_object_has_users(object))
 		return EBUSY;
+	if (is_forked_copy(object))
+		return free_struct(pd);
 
-	/*
-	 * Of two last holders, each would leave the PD to the other. If the
-	 * mutex cannot be had, that leak is the lesser evil.
-	 */
-	entered = !verbs_share_enter(share);
-	if (seize(share, object)) {
-		if (entered)
-			verbs_ledger_reclaim(share);
-		ret = destroy_seized(share, object, pd, destroy);
-		/* Objects that are in no ledger go with the kernel context */
-		if (ret == EBUSY && !borrower)
-			ret = 0;
-	} else {
-		ret = borrower ? EBUSY : 0;
-	}
-	if (!ret)
-		release(object);
-	if (entered)
-		verbs_share_exit(share);
-	return ret;
+	share = verbs_share_attach(pd->context);
+	if (borrowed)
+		return share ? dealloc_borrowed(share, pd) : errno;
+	/* A creator that cannot read the locks leaves its PD to the kernel context */
+	return share ? dealloc_holder(share, object, pd) : free_struct(pd);
 }
 
-/* With no lease we can still see the holds of others, and spare their PD. */
-static int dealloc_unleased(struct verbs_object *object, struct ibv_pd *pd,
-			    int (*destroy)(struct ibv_pd *))
+int verbs_share_dealloc_pd(struct verbs_object *object, struct ibv_pd *pd)
 {
-	struct verbs_share *share = get_sharing(pd->context)->share;
-	enum role role = role_of(object);
+	struct ibv_context *context = pd->context;
+	int cancel_state, ret;
 
-	if (role == FOUNDER)
-		mark_pd(share, pd->handle, F_UNLCK);
-	if (share &&
-	    (verbs_is_locked(share->cmd_fd,
-			     share_byte(share, SHARE_IMPORTER, pd->handle)) ||
-	     (role == HEIR && creator_holds(share, pd->handle))))
-		return role != BORROWER && !object->users ? 0 : EBUSY;
-	if (role == FOUNDER)
-		return destroy_unmarked(share, F_WRLCK, object, pd, destroy);
-	return destroy(pd);
-}
+	if (!object || object->kind == VERBS_OBJECT_LOCAL ||
+	    !verbs_is_shared(context))
+		return provider_dealloc(pd);
 
-static int dealloc_shared(struct verbs_object *object, struct ibv_pd *pd,
-			  int (*destroy)(struct ibv_pd *))
-{
-	struct verbs_share *share = verbs_share_attach(pd->context, false);
-
-	return share ? dealloc(share, object, pd, destroy) :
-		       dealloc_unleased(object, pd, destroy);
-}
-
-/*
- * An importer publishes the tag and then looks for the mark, and we do the
- * reverse, so one of us sees the other.
- */
-static int dealloc_as_founder(struct verbs_object *object, struct ibv_pd *pd,
-			      int (*destroy)(struct ibv_pd *))
-{
-	struct verbs_share *share = get_sharing(pd->context)->share;
-	int ret;
-
-	if (share->lease < 0 && !object->users) {
-		mark_pd(share, pd->handle, F_UNLCK);
-		if (!verbs_tag_is_published(share->cmd_fd))
-			return destroy_unmarked(share, F_WRLCK, object, pd,
-						destroy);
-	}
-	ret = dealloc_shared(object, pd, destroy);
-	if (ret == EBUSY)
-		mark_pd(share, pd->handle, F_WRLCK);
-	return ret;
-}
-
-/* Run destroy(), the kernel's command, unless others still hold the PD. */
-int verbs_share_dealloc_pd(struct ibv_pd *pd, int (*destroy)(struct ibv_pd *))
-{
-	struct verbs_object *object;
-	int ret = 0;
-
-	object = get_sharing(pd->context) ? verbs_object_get(pd->context, pd) :
-					    NULL;
-	if (!object)
-		return destroy(pd);
-
-	pthread_mutex_lock(&verbs_share_lock);
-	if (role_of(object) == FOUNDER)
-		ret = dealloc_as_founder(object, pd, destroy);
-	else if (role_of(object) != UNIMPORTED)
-		ret = dealloc_shared(object, pd, destroy);
-	if (!ret)
-		release(object);
-	pthread_mutex_unlock(&verbs_share_lock);
-
-	verbs_object_put(object);
+	cancel_state = verbs_sharing_lock(context);
+	ret = dealloc_shared(object, pd);
+	verbs_sharing_unlock(context, cancel_state);
 	if (ret)
 		errno = ret;
 	return ret;
+}
+
+/*
+ * A creator also unimports its struct after a two-argument importer has
+ * destroyed the PD. So it marks the handle only while an importer holds it.
+ */
+void verbs_share_unimport_pd(struct verbs_object *object)
+{
+	struct verbs_share *share;
+	int cancel_state;
+
+	if (!object || (!object->thread && !object->hold) ||
+	    !verbs_is_shared(object->context) || is_forked_copy(object))
+		return;
+	cancel_state = verbs_sharing_lock(object->context);
+	share = verbs_share_attach(object->context);
+	if (share && verbs_share_pd_is_held(share, *object->handle) &&
+	    !verbs_ledger_remove(object))
+		let_go(share, object, *object->handle);
+	verbs_sharing_unlock(object->context, cancel_state);
 }

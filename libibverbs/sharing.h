@@ -10,6 +10,36 @@
 
 #include <infiniband/driver.h>
 
+/* In an object's handle field, makes its destroy free the struct alone. */
+#define VERBS_NO_HANDLE 0x7fedcba9U
+
+/* How to destroy a type of kernel object, given only its handle */
+struct verbs_share_type {
+	uint16_t object;
+	uint16_t method;
+	uint16_t handle_attr;
+	/* If the method insists on a response */
+	uint16_t response_attr;
+	uint16_t response_size;
+	/* The kernel does not know its users, so it waits for all the rest */
+	bool last;
+};
+
+/*
+ * Call these after creating a driver object and before destroying it, with the
+ * field that has its handle. If the second gives an errno, do not destroy.
+ */
+void verbs_share_list(struct ibv_context *context, uint32_t *handle);
+int verbs_share_unlist(struct ibv_context *context, uint32_t *handle);
+
+/* Say whether an object is to be reclaimed once this process has ended. */
+void verbs_share_note(struct ibv_context *context, uint32_t handle,
+		      bool exists);
+
+/* The types of those objects, users first, and then one that is all zero. */
+void verbs_share_set_types(struct verbs_context *vctx,
+			   const struct verbs_share_type *types);
+
 struct verbs_share_ops {
 	/*
 	 * The sizes of the provider's structs, which must start with struct
@@ -33,21 +63,17 @@ struct verbs_share_ops {
 	 * From here on, write() on cmd_fd fails with EACCES.
 	 */
 	int (*join)(struct ibv_context *context, int old_fd);
-
-	/*
-	 * Optional: destroy a driver object that a dead process noted. Returns
-	 * EINVAL if the handle is of no type that the provider knows.
-	 */
-	int (*reclaim)(struct ibv_context *context, uint32_t handle);
 };
 
 /* Call this from alloc_context, after verbs_set_ops(). */
 void verbs_enable_sharing(struct verbs_context *vctx,
 			  const struct verbs_share_ops *ops);
 
-/* Call this after creating a driver object, and before destroying it. */
-void verbs_share_note(struct ibv_context *context, uint32_t handle,
-		      bool exists);
+/*
+ * For join: a number, counting from 0, that is never given twice in one kernel
+ * context. Returns 0 or an errno.
+ */
+int verbs_share_ticket(struct ibv_context *context, uint32_t *ticket);
 
 /*
  * For join: replace *mapping, which may be NULL, by the same one of the new

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include <ccan/array_size.h>
 #include <infiniband/cmd_ioctl.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 
@@ -95,8 +94,6 @@ static int mlx5_join(struct ibv_context *context, int old_fd)
 		clean_dyn_uars(context);
 		reserved_qpn_blks_free(ctx);
 		context->cmd_fd = new_fd;
-		/* An old UAR may have had the new one's handle */
-		verbs_share_note(context, new_uar->uar_handle, true);
 	} else {
 		forget_parents_pools(ctx);
 	}
@@ -115,39 +112,27 @@ static int mlx5_join(struct ibv_context *context, int old_fd)
 	return 0;
 }
 
-static int mlx5_reclaim(struct ibv_context *context, uint32_t handle)
-{
-	static const struct {
-		uint16_t object, method, handle;
-	} types[] = {
-		{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY,
-		  MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE },
-		{ MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY,
-		  MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE },
-		{ MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_DEREG,
-		  MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE },
-	};
-	unsigned int i;
-	int ret;
-
-	for (i = 0; i < ARRAY_SIZE(types); i++) {
-		DECLARE_COMMAND_BUFFER(cmd, types[i].object, types[i].method, 1);
-
-		fill_attr_in_obj(cmd, types[i].handle, handle);
-		ret = execute_ioctl(context, cmd);
-		if (ret != EINVAL && ret != EPROTONOSUPPORT)
-			return ret;
-	}
-	return EINVAL;
-}
+static const struct verbs_share_type mlx5_share_types[] = {
+	{ .object = MLX5_IB_OBJECT_DEVX_OBJ,
+	  .method = MLX5_IB_METHOD_DEVX_OBJ_DESTROY,
+	  .handle_attr = MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE },
+	{ .object = MLX5_IB_OBJECT_DEVX_UMEM,
+	  .method = MLX5_IB_METHOD_DEVX_UMEM_DEREG,
+	  .handle_attr = MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE },
+	{ .object = MLX5_IB_OBJECT_UAR,
+	  .method = MLX5_IB_METHOD_UAR_OBJ_DESTROY,
+	  .handle_attr = MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE,
+	  .last = true },
+	{}
+};
 
 static const struct verbs_share_ops mlx5_share_ops = {
 	.join = mlx5_join,
-	.reclaim = mlx5_reclaim,
 };
 
 void mlx5_enable_sharing(struct mlx5_context *ctx)
 {
 	if (!(ctx->flags & MLX5_CTX_FLAGS_NO_KERN_DYN_UAR))
 		verbs_enable_sharing(&ctx->ibv_ctx, &mlx5_share_ops);
+	verbs_share_set_types(&ctx->ibv_ctx, mlx5_share_types);
 }

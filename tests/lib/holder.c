@@ -2,6 +2,7 @@
 /*
  * The steps that tests of sharing have in common.
  * Needs: series
+ * Topic: sharing
  */
 #include <fcntl.h>
 
@@ -62,6 +63,28 @@ long t_destroy_objects(long unused)
 long t_close(long unused)
 {
 	return ibv_close_device(t_me.context);
+}
+
+long t_mr_handle(long unused)
+{
+	return t_me.mr->handle;
+}
+
+static long get_fd(long unused)
+{
+	return t_me.fd;
+}
+
+static long get_handle(long unused)
+{
+	return t_me.handle;
+}
+
+void t_meet(struct t_agent *creator)
+{
+	t_call(creator, t_export, 0);
+	t_me.fd = t_agent_fd(creator, t_call(creator, get_fd, 0));
+	t_me.handle = t_call(creator, get_handle, 0);
 }
 
 bool t_pd_lives(void)

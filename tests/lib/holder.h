@@ -33,6 +33,15 @@ long t_make_objects(long unused);
 long t_destroy_objects(long unused);
 long t_close(long unused);
 
+long t_mr_handle(long unused);
+/* Has an agent export a PD, and takes its fd and handle. */
+void t_meet(struct t_agent *creator);
+
+/* hinder.c: what servers do to themselves. Only the first can be undone. */
+long t_deny_fds(long deny);
+long t_chroot(long unused);
+long t_deny_locks(long unused);
+
 /* As the kernel has it, in the context of t_me.fd. */
 bool t_pd_lives(void);
 /* Requires that many sets of t_make_objects(). */

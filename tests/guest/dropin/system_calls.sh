@@ -1,19 +1,28 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: apart from a PD's locks, creating and destroying objects makes
-#   the system calls that it makes on the unpatched base
+# Description: a program that asks for nothing has the base's descriptors,
+#   threads, fork handlers and locks, and its system calls but for one F_GETFL
+#   for each PD
 # Needs: unpatched
+# Topic: sharing
 set -euo pipefail
 
-# calls BUILD: how often each is made between the program's two marks
-calls() {
-	LD_LIBRARY_PATH=$1/lib RDMAV_ALLOW_DISASSOC_DESTROY=1 \
-		strace -o trace "$1/tests/bench/objects" rxe0
-	sed -n '/"begin"/,/"end"/s/(.*//p' trace | grep -vx brk | sort | uniq -c
+# observe BUILD NAME: the base's binary on that build's libraries
+observe() {
+	LD_LIBRARY_PATH=$1/lib strace -o "$2.trace" \
+		"$T_BUILD/unpatched/tests/bench/bystander" rxe0 >"$2"
+	# The loader's work depends on the build's folder and its libraries' sizes.
+	sed -n '/"begin"/,$p' "$2.trace" |
+		sed -n '/socket(AF_NETLINK\|infiniband/,$p' |
+		sed '/libibverbs\.d/,/open.*\/dev\/infiniband/{/\/dev\/infiniband/!d}' |
+		sed -n 's/^\(fcntl\)([0-9]*, \([A-Z_]*\).*/\1 \2/p; t; s/(.*//p' |
+		grep -vx brk >>"$2"
 }
 
 rdma link add rxe0 type rxe netdev net0
-calls "$T_BUILD/unpatched" >base
-calls "$T_BUILD" >ours
-grep ioctl ours
-diff base ours
+observe "$T_BUILD/unpatched" base
+observe "$T_BUILD" ours
+grep : ours
+[ "$(grep -cx ioctl ours)" -gt 10 ]
+diff base ours | tee differences || true
+[ "$(grep '^[<>]' differences)" = "> fcntl F_GETFL" ]

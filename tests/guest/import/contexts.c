@@ -3,6 +3,7 @@
  * Description: which context an imported PD lands on, and what is left alone
  * Cases: rxe siw
  * Needs: series
+ * Topic: sharing
  */
 #include <fcntl.h>
 

@@ -3,6 +3,7 @@
  * Description: a dead importer's objects are destroyed, and no others
  * Cases: rxe siw
  * Needs: series
+ * Topic: sharing
  */
 #include "holder.h"
 
@@ -58,15 +59,35 @@ static void check_other_types(int count)
 	}
 }
 
-static long mr_handle(long unused)
+static long allocate_pd(long unused)
 {
-	return t_me.mr->handle;
+	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
+	t_make_objects(0);
+	return t_me.pd->handle;
+}
+
+/* An importer's own PD goes with it, or with the last who has imported it. */
+static void own_pd(bool imported)
+{
+	struct t_agent maker = start_worker();
+	uint32_t handle = t_call(&maker, allocate_pd, 0);
+	struct ibv_pd *pd = NULL;
+
+	if (imported)
+		pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, handle));
+	t_agent_kill(&maker);
+	visit();
+	t_check_objects(0);
+	T_EQUAL(t_has_handle(t_me.fd, UVERBS_OBJECT_PD, handle), imported);
+	if (imported)
+		T_OK(ibv_dealloc_pd(pd));
+	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_PD), 1);
 }
 
 static void imported_mr_is_spared(void)
 {
 	struct t_agent maker = start_worker();
-	uint32_t handle = t_call(&maker, mr_handle, 0);
+	uint32_t handle = t_call(&maker, t_mr_handle, 0);
 	struct ibv_mr *mr = T_CHECK(ibv_import_mr(t_me.pd, handle));
 	static char buffer[8];
 
@@ -77,7 +98,7 @@ static void imported_mr_is_spared(void)
 	/* Once destroyed from here, its handle is no longer the dead one's */
 	T_OK(ibv_dereg_mr(mr));
 	maker = start_worker();
-	T_EQUAL(t_call(&maker, mr_handle, 0), handle);
+	T_EQUAL(t_call(&maker, t_mr_handle, 0), handle);
 	t_call(&maker, t_destroy_objects, 0);
 	t_make_objects(0);
 	T_EQUAL(t_me.mr->handle, handle);
@@ -124,6 +145,8 @@ int main(int argc, char *argv[])
 	t_call(&living, t_destroy_objects, 0);
 	t_destroy_objects(0);
 	imported_mr_is_spared();
+	own_pd(false);
+	own_pd(true);
 	t_check_objects(0);
 
 	/* By the last dealloc */

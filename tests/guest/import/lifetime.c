@@ -3,6 +3,7 @@
  * Description: a PD lives until its last holder deallocates it
  * Cases: rxe siw
  * Needs: series
+ * Topic: sharing
  */
 #include "holder.h"
 
@@ -34,24 +35,12 @@ static void any_order(int turn)
 	t_agent_stop(&agents[1]);
 }
 
-static long get_fd(long unused)
-{
-	return t_me.fd;
-}
-
-static long get_handle(long unused)
-{
-	return t_me.handle;
-}
-
-/* Its child must not keep its hold, and its objects are not in the way. */
+/* It leaves its PD, like its objects, until the kernel context ends. */
 static void creator_dies(bool with_objects)
 {
 	struct t_agent creator = t_agent_start(), child;
 
-	t_call(&creator, t_export, 0);
-	t_me.fd = t_agent_fd(&creator, t_call(&creator, get_fd, 0));
-	t_me.handle = t_call(&creator, get_handle, 0);
+	t_meet(&creator);
 	if (with_objects)
 		t_call(&creator, t_make_objects, 0);
 	child = t_agent_fork(&creator);
@@ -62,7 +51,7 @@ static void creator_dies(bool with_objects)
 	t_destroy_objects(0);
 	t_check_objects(with_objects);
 	T_OK(t_dealloc(0));
-	T_EQUAL(t_pd_lives(), with_objects);
+	T_CHECK(t_pd_lives());
 	t_agent_kill(&child);
 	T_OK(t_close(0));
 	T_OK(close(t_me.fd));
@@ -87,6 +76,8 @@ static void child_deallocates_its_copy(void)
 	struct t_agent child;
 
 	t_export(0);
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(t_me.context, t_me.fd,
+						  t_me.handle))));
 	child = t_agent_start();
 	T_OK(t_call(&child, t_dealloc, 0));
 	t_agent_stop(&child);
@@ -164,18 +155,33 @@ static void two_arguments_keep_their_meaning(void)
 	finish();
 }
 
-/* The last holder's failure loses nothing. */
+/* The kernel refuses the last holder's destroy, so a later one retries it. */
 static void last_dealloc_fails(void)
+{
+	struct ibv_pd *pd;
+	int step;
+
+	for (step = 0; step < 4; step++) {
+		t_export(0);
+		pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
+		T_OK(t_dealloc(0));
+		t_fail_command(step, ENOMEM);
+		T_OK(ibv_dealloc_pd(pd));
+		t_fail_command(0, 0);
+		if (t_pd_lives())
+			T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(t_me.context, t_me.fd,
+								  t_me.handle))));
+		finish();
+	}
+}
+
+static void creator_unimports(void)
 {
 	struct ibv_pd *pd;
 
 	t_export(0);
 	pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
-	T_OK(t_dealloc(0));
-	t_fail_command(0, ENOMEM);
-	T_EQUAL(ibv_dealloc_pd(pd), ENOMEM);
-	t_me.pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
-	T_OK(t_dealloc(0));
+	ibv_unimport_pd(t_me.pd);
 	T_CHECK(t_pd_lives());
 	T_OK(ibv_dealloc_pd(pd));
 	finish();
@@ -197,6 +203,7 @@ int main(int argc, char *argv[])
 	own_objects_are_in_the_way();
 	two_arguments_keep_their_meaning();
 	last_dealloc_fails();
+	creator_unimports();
 	t_check_usage(before);
 	return 0;
 }

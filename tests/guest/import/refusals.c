@@ -3,7 +3,9 @@
  * Description: a bad import gives an errno and changes nothing
  * Cases: rxe siw
  * Needs: series
+ * Topic: sharing
  */
+#undef _FORTIFY_SOURCE
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
@@ -24,17 +26,37 @@ static void refused(int fd, uint32_t handle, int error)
 	T_EQUAL(t_count_handles(context->cmd_fd, UVERBS_OBJECT_PD), 0);
 }
 
-/* What the creator's library leaves on the file, as any version must. */
-static void retag(int fd, int version)
+/* Gives the context of a creator that has shared a tag of another version. */
+static void retag(struct ibv_pd *pd, int version)
 {
+	int fd = pd->context->cmd_fd;
 	struct flock lock = { .l_type = F_UNLCK };
 
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(pd->context, fd, pd->handle))));
 	T_OK(fcntl(fd, F_OFD_SETLK, &lock));
-	T_OK(fcntl(fd, F_SETSIG, !!version));
-	lock = (struct flock){ .l_type = F_WRLCK, .l_start = 7 << 8,
+	T_OK(fcntl(fd, F_SETSIG, 1));
+	lock = (struct flock){ .l_type = F_WRLCK, .l_start = (1 << 27) - version,
 			       .l_len = version };
-	if (version)
-		T_OK(fcntl(fd, F_OFD_SETLK, &lock));
+	T_OK(fcntl(fd, F_OFD_SETLK, &lock));
+}
+
+/* Stock libibverbs opens the node without O_DSYNC. */
+static int hidden_flags;
+
+int open(const char *path, int flags, ...)
+{
+	return openat(AT_FDCWD, path, flags & ~hidden_flags, 0600);
+}
+
+static struct ibv_context *open_as_stock(const char *name)
+{
+	struct ibv_context *opened;
+
+	hidden_flags = O_DSYNC;
+	opened = t_open(name);
+	hidden_flags = 0;
+	T_CHECK(!(fcntl(opened->cmd_fd, F_GETFL) & O_DSYNC));
+	return opened;
 }
 
 /* Each command of an import fails in turn, and so does each new fd. */
@@ -108,10 +130,14 @@ int main(int argc, char *argv[])
 	T_OK(ibv_close_device(other));
 	other = t_open(device.name);
 	other_pd = T_CHECK(ibv_alloc_pd(other));
-	retag(other->cmd_fd, 0);
-	refused(other->cmd_fd, other_pd->handle, EOPNOTSUPP);
-	retag(other->cmd_fd, 2);
+	retag(other_pd, 3);
 	refused(other->cmd_fd, other_pd->handle, EPROTO);
+	T_OK(ibv_dealloc_pd(other_pd));
+	T_OK(ibv_close_device(other));
+
+	other = open_as_stock(device.name);
+	other_pd = T_CHECK(ibv_alloc_pd(other));
+	refused(other->cmd_fd, other_pd->handle, EOPNOTSUPP);
 	T_OK(ibv_dealloc_pd(other_pd));
 	T_OK(ibv_close_device(other));
 

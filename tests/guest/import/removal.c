@@ -3,6 +3,7 @@
  * Description: after a removal each holder gets DEVICE_FATAL and frees all
  * Cases: rxe siw rxe-eio siw-wait
  * Needs: series
+ * Topic: sharing
  */
 #include "holder.h"
 

@@ -3,6 +3,7 @@
  * Description: sharing between users and without /proc, and where it cannot
  *   work a program that never shares is none the worse
  * Needs: series
+ * Topic: sharing
  */
 #include <fcntl.h>
 #include <grp.h>
@@ -66,11 +67,6 @@ static long never_share(long unused)
 	return 0;
 }
 
-static long get_fd(long unused)
-{
-	return t_me.fd;
-}
-
 /* Each step is made in a creator and in two importers, as different users. */
 static void share_between(long (*step)(long), long arg)
 {
@@ -82,11 +78,12 @@ static void share_between(long (*step)(long), long arg)
 		if (step)
 			T_OK(t_call(&agents[i], step, arg));
 		t_call(&agents[i], become, 1000 + i);
-		T_OK(t_call(&agents[i], i ? t_import : t_export, 0));
-		if (!i)
-			t_me.fd = t_agent_fd(agents, t_call(agents, get_fd, 0));
-		else
-			t_call(&agents[i], t_make_objects, 0);
+		if (!i) {
+			t_meet(agents);
+			continue;
+		}
+		T_OK(t_call(&agents[i], t_import, 0));
+		t_call(&agents[i], t_make_objects, 0);
 	}
 	t_agent_kill(&agents[1]);
 	T_OK(t_call(&agents[0], t_dealloc, 0));
@@ -133,7 +130,8 @@ static void cannot_share(void)
 	never_share(0);
 	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
 	T_ERRNO(ibv_import_pd(t_me.context, t_me.context->cmd_fd, t_me.pd->handle),
-		NULL, EOPNOTSUPP);
+		NULL, ENOLCK);
+	T_CHECK(!ibv_is_pd_import_supported(t_me.context));
 	T_OK(t_dealloc(0));
 	T_OK(t_close(0));
 }

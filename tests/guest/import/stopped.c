@@ -1,16 +1,27 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: a sharer that stays stopped in the protocol hangs nobody, and
- *   version 1 of the protocol has its locks where they were released
+ * Description: a sharer that stays stopped in its turn hangs nobody and delays
+ *   no other context, and version 2 has its locks where they were released
  * Needs: series
+ * Topic: sharing
  */
 #include <fcntl.h>
+#include <pthread.h>
 
 #include "holder.h"
 
+/* These repeat share_layout.h, so that a change there fails here. */
+#define AREA(number) (base + ((off_t)(number) << 40))
+#define TURN AREA(0)
+#define IMPORTED AREA(2)
+#define LEDGER AREA(5)
+#define ALIVE AREA(7)
+#define RELEASED ((id << 28) + (1 << 27))
+
+static off_t id, base;
 static int node;
 
-static struct flock lock_at(off_t start, off_t length)
+static struct flock lock_in(off_t start, off_t length)
 {
 	struct flock lock = { F_WRLCK, SEEK_SET, start, length };
 
@@ -18,65 +29,76 @@ static struct flock lock_at(off_t start, off_t length)
 	return lock;
 }
 
-/* Of the founder, and of the importer in slot 1. */
-static void check_presence(off_t start)
+static void check_layout(void)
 {
-	int slot;
+	struct flock tag = lock_in(0, 1LL << 44);
+	off_t slot;
 
-	for (slot = 0; slot < 3; slot++) {
-		struct flock lock = { F_WRLCK, SEEK_SET, start + slot, 1 };
+	id = tag.l_start >> 28;
+	base = (id + 1) << 44;
+	T_EQUAL(fcntl(t_me.fd, F_GETFL) & (O_DSYNC | O_APPEND), O_DSYNC | O_APPEND);
+	T_EQUAL(fcntl(t_me.fd, F_GETSIG), id / 1024 + 1);
+	T_EQUAL(tag.l_type, F_WRLCK);
+	T_EQUAL(tag.l_len, 2);
+	T_EQUAL(tag.l_start + tag.l_len, RELEASED);
+	T_EQUAL(lock_in(IMPORTED + t_me.handle, 1).l_type, F_RDLCK);
+	slot = lock_in(ALIVE, 1 << 16).l_start - ALIVE;
+	/* The importer's three objects */
+	T_EQUAL(lock_in(LEDGER + (slot << 24) + 1, 1).l_len, 3);
+}
 
-		T_OK(fcntl(t_me.context->async_fd, F_OFD_GETLK, &lock));
-		T_EQUAL(lock.l_type, slot < 2 ? F_RDLCK : F_UNLCK);
-	}
+static void *import_in_vain(void *context)
+{
+	T_ERRNO(ibv_import_pd(context, t_me.fd, t_me.handle), NULL, ETIMEDOUT);
+	return NULL;
+}
+
+static void share_elsewhere(void)
+{
+	struct ibv_context *context = t_open(t_me.device);
+	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(context));
+
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(context, context->cmd_fd,
+						  pd->handle))));
+	T_OK(ibv_dealloc_pd(pd));
+	T_OK(ibv_close_device(context));
 }
 
 int main(void)
 {
-	struct t_agent holder, late;
-	struct flock tag, mutex;
+	struct ibv_context *late;
+	struct t_agent holder;
+	struct flock turn;
+	pthread_t thread;
 	char path[64];
-	off_t id, base;
 
 	t_require_guest();
 	strcpy(t_me.device, t_plug("rxe", 0).name);
 	t_export(0);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", t_me.fd);
 	holder = t_agent_start();
-	late = t_agent_start();
+	node = open(path, O_RDWR);
+	T_EQUAL(lock_in(0, 0).l_type, F_UNLCK);
 	T_OK(t_call(&holder, t_import, 0));
 	t_call(&holder, t_make_objects, 0);
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", t_me.fd);
-	node = open(path, O_RDWR);
-	tag = lock_at(0, 1LL << 44);
-	id = tag.l_start >> 28;
-	/* The tag runs on into the mark of the founder's PD */
-	T_EQUAL(t_me.handle, 0);
-	T_EQUAL(tag.l_type, F_WRLCK);
-	T_EQUAL(tag.l_start + tag.l_len, (id << 28) + (1 << 27) + 1);
-	T_EQUAL((tag.l_len - 1) % 256, 1);
-	T_EQUAL(fcntl(t_me.fd, F_GETSIG), (id >> 10) + 1);
-	check_presence(((tag.l_len - 1) >> 8 << 16 | id) << 16);
-	base = (id + 1) << 44;
-	/* Importer, census, slot 1, and its three objects */
-	T_EQUAL(lock_at(base + (2LL << 40), 1).l_type, F_RDLCK);
-	T_EQUAL(lock_at(base + (3LL << 40), 1).l_len, 4);
-	T_EQUAL(lock_at(base + (4LL << 40) + 1, 1).l_type, F_WRLCK);
-	T_EQUAL(lock_at(base + (5LL << 40) + (1 << 24) + 1, 1).l_len, 3);
+	check_layout();
 	t_call(&holder, t_destroy_objects, 0);
 
-	mutex = (struct flock){ F_WRLCK, SEEK_SET, base, 1 };
-	T_OK(fcntl(node, F_OFD_SETLK, &mutex));
-	t_send_call(&late, t_import, 0);
+	turn = (struct flock){ F_WRLCK, SEEK_SET, TURN, 1 };
+	T_OK(fcntl(node, F_OFD_SETLK, &turn));
+	late = t_open(t_me.device);
+	T_OK(pthread_create(&thread, NULL, import_in_vain, late));
+	usleep(200000);
+	share_elsewhere();
 	T_OK(t_dealloc(0));
-	T_EQUAL(t_result(&late), ETIMEDOUT);
+	T_EQUAL(pthread_tryjoin_np(thread, NULL), EBUSY);
+	T_OK(pthread_join(thread, NULL));
 	T_CHECK(t_pd_lives());
-	T_EQUAL(lock_at((id << 28) + (1 << 27), 1).l_type, F_RDLCK);
+	T_EQUAL(lock_in(RELEASED + t_me.handle, 1).l_type, F_RDLCK);
 
 	T_OK(close(node));
 	T_OK(t_call(&holder, t_dealloc, 0));
 	T_CHECK(!t_pd_lives());
 	t_agent_kill(&holder);
-	t_agent_kill(&late);
-	return t_close(0);
+	return ibv_close_device(late) ?: t_close(0);
 }

@@ -3,6 +3,9 @@
  * Description: threads of several processes import and deallocate at once,
  *   while processes are killed at any point, and the living lose nothing
  * Needs: series
+ * Topic: sharing
+ *
+ * T_KILLS sets the number of kills.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -10,7 +13,6 @@
 #include "holder.h"
 
 #define THREADS 3
-#define KILLS 12
 
 static pthread_t threads[THREADS];
 static atomic_bool stop;
@@ -63,14 +65,14 @@ static long end(long unused)
 int main(int argc, char *argv[])
 {
 	struct t_agent survivor, victim;
-	int i, left;
+	int i, left, kills = atoi(getenv("T_KILLS") ?: "12");
 
 	t_seed();
 	strcpy(t_me.device, t_plug("rxe", 0).name);
 	t_export(0);
 	survivor = t_agent_start();
 	t_call(&survivor, begin, 0);
-	for (i = 0; i < KILLS; i++) {
+	for (i = 0; i < kills; i++) {
 		victim = t_agent_start();
 		t_call(&victim, begin, 0);
 		usleep(random() % 20000);
@@ -82,8 +84,8 @@ int main(int argc, char *argv[])
 
 	/* A kill between a command and its ledger entry leaves that one MR */
 	left = t_count_handles(t_me.fd, UVERBS_OBJECT_MR);
-	printf("%d kills left %d MRs\n", KILLS, left);
-	T_CHECK(left <= KILLS * THREADS);
+	printf("%d kills left %d MRs\n", kills, left);
+	T_CHECK(left <= kills * THREADS);
 	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_QP), 0);
 	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_CQ), 0);
 	T_EQUAL(t_pd_lives(), left > 0);

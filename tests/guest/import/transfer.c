@@ -4,6 +4,7 @@
  *   and pins nothing, however it got the fd, with either form of the import
  * Cases: rxe siw
  * Needs: series
+ * Topic: sharing
  */
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -3,44 +3,51 @@
  * Description: the index of a context's objects agrees with a plain array
  *   through random insertions, replacements and removals
  * Needs: series
+ * Topic: removal
  */
-#include "../../../libibverbs/address_map.h"
+#include "libibverbs/address_map.h"
 #include "helpers.h"
 
 #define KEYS 2000
 #define STEPS 200000
+
+static void count_item(struct address_item *item, void *count)
+{
+	++*(size_t *)count;
+}
 
 int main(void)
 {
 	/* Two items compete for each key, as when an address is reused */
 	static struct address_item items[KEYS][2], *model[KEYS];
 	static char keys[KEYS][48];
-	struct address_item *item;
-	struct address_map map;
-	size_t count = 0;
-	int step, key;
+	static bool inserted[KEYS][2];
+	static struct address_map map;
+	size_t count = 0, found = 0;
+	int step, key, which;
 
 	t_seed();
 	address_map_init(&map);
 	for (step = 0; step < STEPS; step++) {
 		key = random() % KEYS;
-		item = &items[key][random() % 2];
-		if (item != model[key] && random() % 2) {
-			address_map_insert(&map, keys[key], item);
-			count += !model[key];
-			model[key] = item;
-		} else if (item->key) {
-			address_map_remove(&map, item);
-			if (model[key] == item) {
+		which = random() % 2;
+		if (inserted[key][which]) {
+			address_map_remove(&map, &items[key][which]);
+			if (model[key] == &items[key][which])
 				model[key] = NULL;
-				count--;
-			}
+		} else {
+			model[key] = &items[key][which];
+			address_map_insert(&map, keys[key], model[key]);
 		}
+		inserted[key][which] ^= true;
 		key = random() % KEYS;
-		T_CHECK(*address_map_find(&map, keys[key]) == model[key]);
-		T_EQUAL(map.count, count);
-		T_CHECK(count <= address_map_size(&map));
+		T_CHECK(address_map_find(&map, keys[key]) == model[key]);
+		T_CHECK(map.count <= (size_t)1 << map.table->bits);
 	}
+	for (key = 0; key < KEYS; key++)
+		count += !!model[key];
+	address_map_each(&map, count_item, &found);
+	T_EQUAL(found, count);
 	address_map_destroy(&map);
 	return 0;
 }

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: a persistent MR outlives its maker, and goes with any holder's
+ *   ibv_dereg_mr() or its PD's last dealloc
+ * Cases: rxe siw
+ * Needs: series
+ * Topic: server
+ */
+#include <sys/mman.h>
+
+#include "holder.h"
+#include "examples/ibv_persist_mr.h"
+
+static struct t_device device;
+static char *memory;
+
+static bool lives(uint32_t handle)
+{
+	return t_has_handle(t_me.fd, UVERBS_OBJECT_MR, handle);
+}
+
+static long publish_memory(long unused)
+{
+	uint32_t handle;
+
+	T_OK(publish(t_me.pd, memory, 4096, &handle));
+	return handle;
+}
+
+static void visit(void *unused)
+{
+	_exit(t_import(0) ?: t_dealloc(0));
+}
+
+static uint32_t leave_an_mr(void)
+{
+	struct t_agent maker = t_agent_start();
+	uint32_t handle;
+
+	T_OK(t_call(&maker, t_import, 0));
+	t_call(&maker, t_make_objects, 0);
+	handle = t_call(&maker, publish_memory, 0);
+	t_agent_kill(&maker);
+	t_wait(t_spawn(visit, NULL));
+	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_QP), 0);
+	T_CHECK(lives(handle));
+	return handle;
+}
+
+static void finish(void)
+{
+	t_check_objects(0);
+	T_CHECK(!t_pd_lives());
+	T_OK(t_close(0));
+	T_OK(close(t_me.fd));
+}
+
+static void outlives_its_maker(void)
+{
+	struct ibv_mr *mr, *stale;
+	struct ibv_pd *other;
+	uint32_t handle;
+
+	t_export(0);
+	other = T_CHECK(ibv_alloc_pd(t_me.context));
+	handle = leave_an_mr();
+	mr = T_CHECK(ibv_import_mr(t_me.pd, handle));
+	stale = T_CHECK(ibv_import_mr(t_me.pd, handle));
+	strcpy(memory, "payload");
+	t_copy_through(&device, mr, memory, memory + 8, 8);
+	T_OK(strcmp(memory + 8, "payload"));
+	T_OK(ibv_dereg_mr(mr));
+	T_CHECK(!lives(handle));
+
+	/* Neither the other holder nor the PD's end takes its handle's next MR */
+	t_me.cq = T_CHECK(ibv_create_cq(t_me.context, 1, NULL, NULL, 0));
+	t_me.qp = t_create_qp(other, t_me.cq, IBV_QPT_RC);
+	t_me.mr = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
+	mr = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
+	T_EQUAL(mr->handle, handle);
+	T_EQUAL(ibv_dereg_mr(stale), ENOENT);
+	T_EQUAL(ibv_persist_mr(stale), ENOENT);
+	ibv_unimport_mr(stale);
+	T_OK(t_dealloc(0));
+	T_OK(ibv_dereg_mr(mr));
+	t_destroy_objects(0);
+	T_OK(ibv_dealloc_pd(other));
+	finish();
+}
+
+static void goes_with_the_pd(bool imported)
+{
+	struct t_agent worker;
+	struct ibv_mr *mr;
+
+	t_export(0);
+	mr = T_CHECK(ibv_reg_mr(t_me.pd, memory, 8, 0));
+	T_EQUAL(t_dealloc(0), EBUSY);
+	T_OK(ibv_persist_mr(mr));
+	T_OK(ibv_persist_mr(mr));
+	T_ERRNO(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
+		IBV_REREG_MR_ERR_CMD, EINVAL);
+	if (imported) {
+		leave_an_mr();
+		worker = t_agent_start();
+		T_OK(t_call(&worker, t_import, 0));
+	}
+	T_OK(t_dealloc(0));
+	T_EQUAL(lives(mr->handle), imported);
+	ibv_unimport_mr(mr);
+	if (imported) {
+		T_OK(t_call(&worker, t_dealloc, 0));
+		t_agent_kill(&worker);
+	}
+	finish();
+}
+
+int main(int argc, char *argv[])
+{
+	struct t_usage before;
+
+	memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE,
+		      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	device = t_plug(argv[1], 0);
+	strcpy(t_me.device, device.name);
+	T_EQUAL(ibv_persist_mr(NULL), EINVAL);
+	outlives_its_maker();
+	/* librdmacm has opened the device by now */
+	before = t_usage();
+	goes_with_the_pd(false);
+	goes_with_the_pd(true);
+	t_check_usage(before);
+	return 0;
+}
