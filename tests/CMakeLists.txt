@@ -100,6 +100,13 @@ foreach(DIR guest host bench)
   endforeach()
 endforeach()
 
+# guest/dropin/differential.py runs the base's binary on both builds.
+if (UNPATCHED)
+  file(GLOB CALLS CONFIGURE_DEPENDS differential/*.c)
+  add_executable(calls ${CALLS})
+  target_link_libraries(calls PRIVATE test-helpers)
+endif()
+
 foreach(SUITE host guest)
   add_test(NAME ${SUITE} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/run"
     --build "${PROJECT_BINARY_DIR}" ${SUITE})
