@@ -14,6 +14,9 @@ usage: [BASE=RELEASE] [KERNEL=6.1|6.12|newest] ./build.sh [--unpatched | --asan]
   deb [12|13]        build Debian packages, in build/packages/
   rpm                build a source RPM there, and rebuild it as a check
   test-deb [12|13]   upgrade a clean Debian to those packages, run it, go back
+  on debian13        run demo and test in a bare Debian 13 chroot
+  on i386 [NAME...]  run the guest's C tests as a 32-bit build
+  on arm64           cross-compile with -Werror
   each-patch         compile the series at every patch
 
   --unpatched        use upstream's release alone, in build/unpatched/
@@ -88,6 +91,15 @@ test_other_bases() {
 	return $status
 }
 
+# The tests of each feature that depend most on the kernel.
+test_newest_kernel() {
+	echo "Testing on Debian's newest kernel"
+	KERNEL=newest "$top/tests/run" --build "$(folder asan)" providers/disassociation \
+		verbs/{events,monitor,unplug} import/{crash,lifetime,removal,transfer}:rxe \
+		rdmacm/{errors,init_qp_attr:rxe,move_qp:rxe,removal:rxe,removal:siw-wait} \
+		rsocket/stream:rxe server/handover:rxe providers/{module_order,teardown}
+}
+
 variant=
 case ${1:-} in
 --unpatched | --asan)
@@ -121,6 +133,7 @@ test)
 	"$top/tests/run" --build "$(folder "$variant")" "$@" || status=$?
 	if [ $# -eq 0 ] && [ -z "$variant" ] && [ "$BASE" = "$default_base" ]; then
 		test_other_bases || status=1
+		[ -n "${KERNEL:-}" ] || test_newest_kernel || status=1
 	fi
 	exit $status
 	;;
@@ -137,6 +150,10 @@ deb | rpm)
 test-deb)
 	"$top/buildlib/install-packages" build guest deb
 	exec "$top/tests/packaging/upgrade" "$@"
+	;;
+on)
+	"$top/buildlib/install-packages" build guest
+	exec "$top/buildlib/elsewhere" "$@"
 	;;
 each-patch)
 	"$top/buildlib/install-packages" build

@@ -41,8 +41,8 @@ class Chroot:
         return root
 
     @classmethod
-    def with_packages(cls, release: str, name: str,
-                      *packages: str) -> "Chroot":
+    def with_packages(cls, release: str, name: str, *packages: str,
+                      architecture: str = "amd64") -> "Chroot":
         """A cached system that has these packages too."""
         root = cls(cache_dir() / f"debian{release}-{name}")
         stamp = root.path / "packages"
@@ -50,6 +50,7 @@ class Chroot:
             if not stamp.exists() or stamp.read_text() != " ".join(packages):
                 cls.minimal(release).copy(root.path)
                 say(f"Installing {', '.join(packages)} in {root.path}")
+                root.run("dpkg", "--add-architecture", architecture)
                 root.apt_get("update")
                 root.apt_get("install", *packages)
                 stamp.write_text(" ".join(packages))
@@ -83,7 +84,9 @@ class Chroot:
         """
         for name in ("etc/hosts", "etc/resolv.conf"):
             shutil.copyfile(f"/{name}", self.path / name)
-        script = [["mount", "-t", "proc", "proc", f"{self.path}/proc"]]
+        # A chroot inside this one needs its root to be a mount point.
+        script = [["mount", "--bind", str(self.path), str(self.path)],
+                  ["mount", "-t", "proc", "proc", f"{self.path}/proc"]]
         for outside, inside in (shared or {}).items():
             place = self.path / inside.relative_to("/")
             place.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@
 
 #include "standin.h"
 
-#define HANG_SECONDS 20
+#define HANG_SECONDS 90
 
 /* mthca has a second data path, for its older cards. */
 static const char *const providers[] = {

@@ -82,6 +82,15 @@ int t_standin_doorbells(int context)
 	return count;
 }
 
+struct ibv_context *t_join_wrongly(struct ibv_context *creator)
+{
+	struct ibv_context *context = t_open(creator->device->name);
+
+	T_CHECK(dup2(creator->cmd_fd, context->cmd_fd) >= 0);
+	T_CHECK(dup2(creator->async_fd, context->async_fd) >= 0);
+	return context;
+}
+
 void t_standin_raise(const char *kind, int event)
 {
 	char line[32];

@@ -23,6 +23,8 @@ pid_t t_standin_link(const char *verb, const struct t_device *device);
 int t_standin_count(const char *kind);
 /* How many doorbell mappings of that kernel context this process has. */
 int t_standin_doorbells(int context);
+/* A context on the creator's files, without the provider's part of a join. */
+struct ibv_context *t_join_wrongly(struct ibv_context *creator);
 /* Raises an event on every "cq", "qp" or "srq". */
 #define T_COMPLETION_EVENT (-1)
 void t_standin_raise(const char *kind, int event);

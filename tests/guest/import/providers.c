@@ -33,7 +33,7 @@ static void check_refusals(void)
 {
 	struct ibv_ah_attr attr = { .is_global = 1, .port_num = 1 };
 
-	if (is("bnxt_re") || is("vmw_pvrdma"))
+	if (is("bnxt_re") || is("hns") || is("mlx4") || is("vmw_pvrdma"))
 		T_ERRNO(ibv_create_ah(t_me.pd, &attr), NULL, EOPNOTSUPP);
 }
 
@@ -124,8 +124,9 @@ static long make_devx_object(long unused)
 static void refused(void)
 {
 	struct ibv_context *context = t_open(t_me.device);
+	const char *cell = t_documented(provider, "PD import");
 
-	T_OK(strncmp(t_documented(provider, "PD import"), "no", 2));
+	T_CHECK(!strncmp(cell, "no", 2) || (sizeof(long) < 8 && strstr(cell, "64-bit")));
 	T_ERRNO(ibv_import_pd(context, t_me.fd, t_me.handle), NULL, EOPNOTSUPP);
 	T_ERRNO(ibv_import_pd(t_me.context, t_me.handle), NULL, EOPNOTSUPP);
 	T_ERRNO(ibv_import_device(t_me.fd), NULL, EOPNOTSUPP);
@@ -168,7 +169,8 @@ static void shared(void)
 	T_CHECK(t_pd_lives());
 	T_OK(t_call(&last, t_dealloc, 0));
 	T_OK(t_call(&last, t_close, 0));
-	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_PD), 0);
+	/* The creator's context has a private one */
+	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_PD), is("irdma"));
 	/* Not even the dead one's UARs are left */
 	if (is("mlx5"))
 		T_EQUAL(t_standin_count("other"), others);

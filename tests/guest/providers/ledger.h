@@ -25,15 +25,25 @@ static struct ledger {
 /* When positive, counts mappings of a device down; the last one fails. */
 static int mmap_fuse;
 
+#ifdef SYS_mmap2
+/* On 32-bit systems the providers call this one, for its wider offset. */
+#define mmap mmap64
+#define MMAP_SYSCALL SYS_mmap2
+#define MMAP_UNIT 4096
+#else
+#define MMAP_SYSCALL SYS_mmap
+#define MMAP_UNIT 1
+#endif
+
 void *mmap(void *address, size_t size, int protection, int flags, int fd,
-	   off_t offset)
+	   off64_t offset)
 {
 	if (fd >= 0 && mmap_fuse > 0 && !--mmap_fuse) {
 		errno = EIO;
 		return MAP_FAILED;
 	}
-	address = (void *)syscall(SYS_mmap, address, size, protection, flags, fd,
-				  offset);
+	address = (void *)syscall(MMAP_SYSCALL, address, size, protection, flags, fd,
+				  (long)(offset / MMAP_UNIT));
 	if (address != MAP_FAILED) {
 		ASAN_UNPOISON_MEMORY_REGION(address, PAGES(size) * 4096);
 		ledger.mapped_pages += PAGES(size);

@@ -3,6 +3,8 @@
  * Description: every provider frees every kind of object, whatever became of the device
  * Timeout: 400
  */
+#include <sys/utsname.h>
+
 #include "ledger.h"
 
 enum fate { STAYS, UNPLUGGED, UNPLUGGED_WITH_EIO, FATES };
@@ -80,6 +82,34 @@ static void run(const char *provider, enum fate fate)
 		t_unplug(&device);
 }
 
+static bool waits_on_this_kernel(const char *provider)
+{
+	const char *since = t_documented(provider, "Disassociates from");
+	struct utsname system;
+
+	T_OK(uname(&system));
+	return !strcmp(since, "no") || strverscmp(system.release, since) < 0;
+}
+
+/* As the real driver does: the removal ends only when all has been released. */
+static void run_waiting(const char *provider)
+{
+	struct t_objects objects;
+	struct t_device device;
+	char kind[32], path[IBV_SYSFS_PATH_MAX];
+
+	snprintf(kind, sizeof(kind), "%s-wait", provider);
+	device = t_plug(kind, 0);
+	objects = t_create_all(provider, device.name);
+	strcpy(path, objects.context->device->dev_path);
+	t_unplug(&device);
+	while (!access(path, F_OK))
+		usleep(10000);
+	t_destroy_all(&objects);
+	T_OK(ibv_close_device(objects.context));
+	t_await_unplug(&device);
+}
+
 static void test(const char *provider)
 {
 	struct t_usage before = open_ledger();
@@ -88,6 +118,8 @@ static void test(const char *provider)
 	/* Each round also shows that the device works again when it returns. */
 	for (fate = STAYS; fate < FATES; fate++)
 		run(provider, fate);
+	if (waits_on_this_kernel(provider))
+		run_waiting(provider);
 	check_nothing_left(before);
 }
 

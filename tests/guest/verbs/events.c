@@ -83,19 +83,23 @@ static void join(int index)
 	T_OK(pthread_join(threads[index].thread, NULL));
 }
 
-/* Overruns the CQ, for a completion event and an IBV_EVENT_CQ_ERR. */
+static struct ibv_qp *peer;
+static struct t_link connection;
+
+/*
+ * Overruns the CQ, for a completion event and an IBV_EVENT_CQ_ERR. After Linux
+ * 6.1, rxe sends from a work queue, so the peer must stay until they have come.
+ */
 static void raise_events(void)
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE }, *bad;
-	struct ibv_qp *peer = t_create_qp(pd, cq, IBV_QPT_RC);
-	struct t_link link = t_connect(&device, qp, peer);
 	int i;
 
+	peer = t_create_qp(pd, cq, IBV_QPT_RC);
+	connection = t_connect(&device, qp, peer);
 	T_OK(ibv_req_notify_cq(cq, 0));
 	for (i = 0; i <= cq->cqe; i++)
 		T_OK(ibv_post_send(qp, &wr, &bad));
-	t_disconnect(&link);
-	T_OK(ibv_destroy_qp(peer));
 }
 
 static void destroy_cq(void)
@@ -105,6 +109,10 @@ static void destroy_cq(void)
 
 static void remove_device(void)
 {
+	if (peer) {
+		t_disconnect(&connection);
+		T_OK(ibv_destroy_qp(peer));
+	}
 	t_unplug(&device);
 	t_inject_eio(true);
 	T_OK(ibv_destroy_qp(qp));
