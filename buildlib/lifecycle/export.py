@@ -74,7 +74,7 @@ def strays(base: Base) -> List[str]:
     found = [path for folder in SOURCE_FOLDERS
              for path in (ROOT / folder).rglob("*") if path.is_file()]
     found += [path for folder in ("debian", "redhat", "buildlib")
-              for path in (ROOT / folder).rglob("*.patch")]
+              for path in (ROOT / folder).glob("patches/*/*.patch")]
     return sorted({str(path.relative_to(ROOT)) for path in found} - used)
 
 

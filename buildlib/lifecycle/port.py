@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional
 
-from . import ported, series
+from . import amendment, ported, series
 from .base import BASES, Base, all_bases, default_base, read_lines
 from .git import Git, identity
 from .patch import Patch
@@ -70,8 +70,7 @@ class Port:
             self.git("read-tree", "HEAD", stdin=b"", **env)
             try:
                 if diff:
-                    self.git("apply", "--cached", "--whitespace=nowarn", "-C2",
-                             stdin=diff.encode(), **env)
+                    self.git(*amendment.APPLY, stdin=diff.encode(), **env)
             except Error:
                 return ""
             return self.git("write-tree", stdin=b"", **env)
@@ -104,6 +103,10 @@ class Port:
                   if not self.git.resolve(f"HEAD:{path}")]
         if absent:
             self.git("rm", "-qf", "--", *absent)
+        for path in self.git.conflicts():
+            tree = self.apply_aside(patch.file_diffs().get(path, "no diff"))
+            if tree:
+                self.git("checkout", tree, "--", path)
         if name in self.own:
             self.reuse(patch, name)
         if not self.git("status", "--porcelain"):

@@ -3,10 +3,11 @@
 import os
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Tuple
 
-from . import topics
+from . import amendment, topics
 from .base import Base, all_bases, default_base, read_lines
 from .git import Git, identity
 from .patch import Patch, without_line_numbers
@@ -39,8 +40,23 @@ def read_file(path: str, wanted_by: str) -> File:
 
 
 def read_patch(path: str, base: Base) -> Patch:
-    data = read_file(path, series_path(base)).data
-    return Patch.parse(data.decode(errors="replace"), path)
+    text = read_file(path, series_path(base)).data.decode(errors="replace")
+    partial = amendment.Amendment.parse(text)
+    if not partial:
+        return Patch.parse(text, path)
+    if partial.amends == path:
+        raise Error(f"{path} amends itself; restore it with git")
+    return partial.applied_to(read_patch(partial.amends, base))
+
+
+def amended(path: str) -> List[str]:
+    """The patches that a stored patch cannot be read without."""
+    partial = amendment.Amendment.parse(
+        (ROOT / path).read_text(errors="replace"))
+    if not partial or partial.amends == path \
+            or not (ROOT / partial.amends).exists():
+        return []
+    return [partial.amends, *amended(partial.amends)]
 
 
 def listed_files(base: Base) -> List[str]:
@@ -48,7 +64,7 @@ def listed_files(base: Base) -> List[str]:
     paths = []
     for path in read_lines(ROOT / series_path(base)):
         if (ROOT / path).exists():
-            paths += [path, *read_patch(path, base).adds]
+            paths += [path, *amended(path), *read_patch(path, base).adds]
     return paths
 
 
@@ -64,6 +80,7 @@ def load(base: Base) -> Tuple[List[Tuple[str, Patch]], Files]:
             raise Error(f"{listing} lists {path} twice; remove one")
         files[path] = read_file(path, listing)
         patch = read_patch(path, base)
+        files.update({each: read_file(each, path) for each in amended(path)})
         patch.topic = topic_of[path]
         patches.append((path, patch))
         for added in patch.adds:
@@ -115,7 +132,8 @@ def assemble(git: Git, base: Base, start: str, fuzz: bool = False,
             try:
                 if patch.diff:
                     index("apply", "--cached", "--whitespace=nowarn",
-                          *(["-C1"] if fuzz else []),
+                          *(["-C1"] if fuzz or base.name != default_base()
+                            else []),
                           stdin=patch.diff.encode())
             except Error as err:
                 raise Error(
@@ -165,21 +183,28 @@ def to_patch(git: Git, commit: str) -> Patch:
     return patch
 
 
-def patch_path(base: Base, patch: Patch) -> Tuple[str, File]:
-    """Where a patch is kept, and what that file holds.
+def stored_form(git: Git, commit: str, base: Base, patch: Patch) -> Files:
+    """The file that the series lists for a patch, and then any that it needs.
 
-    A patch that differs from the default base's in line numbers only is not
-    stored a second time.
+    Another base stores only what differs from the default base's patch.
     """
     folder = f"{patch.component()}/patches"
+    own = f"{folder}/{base.name}/{patch.file_name()}"
     shared = f"{folder}/{default_base()}/{patch.file_name()}"
-    if base.name != default_base() and (ROOT / shared).exists():
-        data = (ROOT / shared).read_bytes()
-        if (without_line_numbers(data.decode())
-                == without_line_numbers(patch.text())):
-            return shared, File(data)
-    return (f"{folder}/{base.name}/{patch.file_name()}",
-            File(patch.text().encode()))
+    whole = {own: File(patch.text().encode())}
+    if base.name == default_base() or not (ROOT / shared).exists():
+        return whole
+    original = read_patch(shared, base)
+    default = {shared: read_file(shared, own)}
+    if without_line_numbers(original.text()) \
+            == without_line_numbers(patch.text()):
+        return default
+    if replace(original, diff="").text() != replace(patch, diff="").text():
+        return whole
+    partial = amendment.between(git, commit, patch, original, shared)
+    if not partial.omits and not partial.diff:
+        return default
+    return {own: File(partial.text().encode()), **default}
 
 
 def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
@@ -192,11 +217,12 @@ def disassemble(git: Git, base: Base, start: str, tip: str) -> Files:
         topic = patch.topic or topic
         if not patch.adds and not patch.diff:
             raise Error(f"'{patch.subject}' changes no file; drop it")
-        path, content = patch_path(base, patch)
+        stored = stored_form(git, commit, base, patch)
+        path = next(iter(stored))
         if path in files:
             raise Error(f"two commits are called '{patch.subject}'; reword "
                         "one")
-        files[path] = content
+        files.update(stored)
         order.append((path, topic))
         for added in patch.adds:
             entry = git("ls-tree", tip, "--", added).split()

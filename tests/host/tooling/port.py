@@ -54,6 +54,25 @@ class Port(Sandbox):
                          (self.bases / "2.0/series").read_text())
         self.assertIn("hook();", (self.old / VERBS).read_text())
 
+    def test_only_the_file_that_differs_is_stored(self):
+        self.resolve_conflict()
+        text = (self.repo / "libibverbs/patches/1.0/rdmacm-fix-30.patch"
+                ).read_text()
+        self.assertIn("+cm 30, fixed;", text)
+        self.assertNotIn("part two", text)
+        self.assertNotIn("Why.", text)
+        self.call("rm", "-r", self.old)
+        self.series("checkout", "--base", "1.0")
+        self.assertIn("part two;", (self.old / VERBS).read_text())
+
+    def test_other_context_needs_no_copy(self):
+        self.edit(CMA, "cm 33;", "fixed;")
+        self.commit("rdmacm: Fix 33")
+        self.series("refresh")
+        self.port()
+        self.assertFalse(list(self.repo.glob("lib*/patches/1.0/*")))
+        self.assertIn("cm 32;\nfixed;", (self.old / CMA).read_text())
+
     def test_resolution_follows_amend_rename_and_reorder(self):
         self.resolve_conflict()
         hook, fix = self.git("rev-list", "--reverse", "base..").split()
