@@ -4,6 +4,8 @@
 # options work, and these:
 #  -DBASE=65.0
 #      The upstream release to build on; see buildlib/bases/.
+#  -DTOPIC=fixes
+#      Stop after this topic of the series; see buildlib/topics.
 #  -DUNPATCHED=1
 #      Build that release without the series, for comparison.
 #  -DSANITIZE=1
@@ -21,12 +23,15 @@ endif()
 file(STRINGS buildlib/bases/default DEFAULT_BASE)
 set(BASE "${DEFAULT_BASE}" CACHE STRING "Upstream release to build on")
 set(SERIES_TREE "${PROJECT_BINARY_DIR}/src" CACHE PATH "Git work tree")
+set(TOPIC "" CACHE STRING "The last topic to apply (default: all)")
 option(UNPATCHED "Build the release without the series")
 option(SANITIZE "Build with AddressSanitizer and asserts")
 
 set(CHECKOUT checkout --base "${BASE}" --tree "${SERIES_TREE}")
 if (UNPATCHED)
   list(APPEND CHECKOUT --unpatched)
+elseif (TOPIC)
+  list(APPEND CHECKOUT --topic "${TOPIC}")
 endif()
 if (NOT DEFINED ENV{LIFECYCLE_CACHE} AND NOT DEFINED LIFECYCLE_CACHE)
   set(LIFECYCLE_CACHE "${PROJECT_BINARY_DIR}/cache")
@@ -46,6 +51,11 @@ set(SERIES_FILES "buildlib/bases/${BASE}/source" "buildlib/bases/${BASE}/series"
 file(STRINGS "buildlib/bases/${BASE}/series" PATCHES REGEX "^[^#]")
 foreach(PATCH ${PATCHES})
   string(STRIP "${PATCH}" PATCH)
+  file(STRINGS "${PATCH}" AMENDED REGEX "^Amends: ")
+  if (AMENDED)
+    list(APPEND SERIES_FILES "${PATCH}")
+    string(REPLACE "Amends: " "" PATCH "${AMENDED}")
+  endif()
   file(STRINGS "${PATCH}" ADDS REGEX "^Adds: ")
   list(TRANSFORM ADDS REPLACE "^Adds: " "")
   list(APPEND SERIES_FILES "${PATCH}" ${ADDS})

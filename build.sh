@@ -4,10 +4,11 @@ set -euo pipefail
 
 usage() {
 	cat <<'EOF'
-usage: [BASE=RELEASE] [KERNEL=6.1|6.12|newest] ./build.sh [--unpatched | --asan] [COMMAND]
+usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
+       ./build.sh [--unpatched | --asan] [COMMAND]
 
   build [TARGET...]  build in place, in build/ (the default)
-  demo               show the four features on a real kernel, under QEMU
+  demo               show a server that stays up, on a real kernel, under QEMU
   test [NAME...]     run all checks and tests, or those named (see test --list)
   bench [PART...]    measure it beside the unpatched release, in the guest
   guest COMMAND...   run a command against the build in the QEMU guest
@@ -17,11 +18,13 @@ usage: [BASE=RELEASE] [KERNEL=6.1|6.12|newest] ./build.sh [--unpatched | --asan]
   on debian13        run demo and test in a bare Debian 13 chroot
   on i386 [NAME...]  run the guest's C tests as a 32-bit build
   on arm64           cross-compile with -Werror
+  test-release       run the last release's programs with ours, and beside them
   each-patch         compile the series at every patch
 
   --unpatched        use upstream's release alone, in build/unpatched/
   --asan             use AddressSanitizer and asserts, in build/asan/
 
+TOPIC stops the series after a topic of buildlib/topics, in build/topic-NAME/.
 RDMA_CORE_SOURCE names a tarball, checkout or git URL to use instead of
 Debian's archive. EXTRA_CMAKE_FLAGS goes to cmake.
 EOF
@@ -29,25 +32,26 @@ EOF
 
 top=$(cd "$(dirname "$0")" && pwd)
 default_base=$(cat "$top/buildlib/bases/default")
-export BASE=${BASE:-$default_base}
+export BASE=${BASE:-$default_base} TOPIC=${TOPIC:-}
 export LIFECYCLE_CACHE=${LIFECYCLE_CACHE:-$top/build/cache}
 
 # folder [VARIANT]
 folder() {
 	local dir=$top/build
 	[ "$BASE" = "$default_base" ] || dir+=/$BASE
-	echo "$dir${1:+/$1}"
+	echo "$dir${TOPIC:+/topic-$TOPIC}${1:+/$1}"
 }
 
 # build VARIANT [TARGET...]
 build() {
-	local dir tree checkout=() flags=(-DIN_PLACE=1) extra
+	local dir tree checkout=(--topic "$TOPIC") flags=(-DIN_PLACE=1) extra
 	local lean=(-DNO_PYVERBS=1 -DNO_MAN_PAGES=1)
 
 	dir=$(folder "$1")
 	tree=$(folder)/src
 	case $1 in
 	asan) flags+=(-DSANITIZE=1 "${lean[@]}") ;;
+	demo) flags+=("${lean[@]}") ;;
 	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 "${lean[@]}") ;;
 	unpatched)
 		flags+=(-DUNPATCHED=1 -DNO_MAN_PAGES=1)
@@ -57,7 +61,7 @@ build() {
 	esac
 	shift
 	read -ra extra <<<"${EXTRA_CMAKE_FLAGS:-}"
-	flags+=(-DBASE="$BASE" -DSERIES_TREE="$tree" "${extra[@]}")
+	flags+=(-DBASE="$BASE" -DTOPIC="$TOPIC" -DSERIES_TREE="$tree" "${extra[@]}")
 
 	"$top/buildlib/series" checkout --tree "$tree" "${checkout[@]}"
 	if [ "$(cat "$dir/cmake-flags" 2>/dev/null)" != "${flags[*]}" ]; then
@@ -100,6 +104,46 @@ test_newest_kernel() {
 		rsocket/stream:rxe server/handover:rxe providers/{module_order,teardown}
 }
 
+# step TEXT COMMAND...: its output goes to $log, and is shown if it fails
+step() {
+	echo "$1"
+	shift
+	set +e
+	(
+		set -e
+		"$@"
+	) >>"$log" 2>&1
+	local status=$?
+	set -e
+	[ $status -ne 0 ] || return 0
+	tail -n 30 "$log" >&2
+	echo "build.sh: that step failed; all of its output is in $log" >&2
+	exit 1
+}
+
+demo() {
+	local dir log guest
+	if [ -n "$TOPIC" ] || [ "$variant" = unpatched ]; then
+		echo "build.sh: the demo needs the whole series; leave out TOPIC and --unpatched" >&2
+		exit 2
+	fi
+	dir=$(folder "${variant:-demo}")
+	log=$(folder)/demo.log
+	guest=("$top/buildlib/guest" --build "$dir" --no-standins)
+	mkdir -p "$(folder)"
+	: >"$log"
+	step "1/4 Installing packages (the log is $log)" "$top/buildlib/install-packages" lean guest
+	step "2/4 Building the libraries, rxe, siw and rdma_prefork" build "${variant:-demo}" demo-programs
+	step "3/4 Preparing the guest's kernel" "${guest[@]}" --prepare
+	echo "4/4 Running the demo in the guest"
+	exec "${guest[@]}" "$top/tests/guest/demo.sh" "$@"
+}
+
+if [ -n "$TOPIC" ] && ! grep -qxF "[$TOPIC]" "$top/buildlib/topics"; then
+	echo "build.sh: there is no topic '$TOPIC'; choose from:" \
+		"$(sed -n 's/^\[\(.*\)\]$/\1/p' "$top/buildlib/topics" | xargs)" >&2
+	exit 2
+fi
 variant=
 case ${1:-} in
 --unpatched | --asan)
@@ -112,51 +156,52 @@ command=${1:-build}
 
 case $command in
 build)
-	"$top/buildlib/install-packages" build
+	"$top/buildlib/install-packages" lean build
 	build "$variant" "$@"
 	;;
 guest)
-	"$top/buildlib/install-packages" build guest >&2
+	"$top/buildlib/install-packages" lean build guest >&2
 	build "$variant" >&2
 	exec "$top/buildlib/guest" --build "$(folder "$variant")" "$@"
 	;;
-demo)
-	"$top/buildlib/install-packages" build guest
-	build "$variant"
-	exec "$top/buildlib/guest" --build "$(folder "$variant")" "$top/tests/guest/demo.sh" "$@"
-	;;
+demo) demo "$@" ;;
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
-	"$top/buildlib/install-packages" build guest test
+	"$top/buildlib/install-packages" lean build guest test
 	build_for_tests "$@"
 	status=0
 	"$top/tests/run" --build "$(folder "$variant")" "$@" || status=$?
-	if [ $# -eq 0 ] && [ -z "$variant" ] && [ "$BASE" = "$default_base" ]; then
+	if [ $# -eq 0 ] && [ -z "$variant$TOPIC" ] && [ "$BASE" = "$default_base" ]; then
 		test_other_bases || status=1
 		[ -n "${KERNEL:-}" ] || test_newest_kernel || status=1
 	fi
 	exit $status
 	;;
 bench)
-	"$top/buildlib/install-packages" build guest
+	"$top/buildlib/install-packages" lean build guest
 	build "" test-programs
 	build unpatched test-programs
 	exec "$top/buildlib/guest" --build "$(folder)" --timeout 3600 "$top/tests/bench/run" "$@"
 	;;
 deb | rpm)
-	"$top/buildlib/install-packages" build "$command"
+	"$top/buildlib/install-packages" lean build "$command"
 	exec "$top/buildlib/package" "$command" "$@"
 	;;
 test-deb)
-	"$top/buildlib/install-packages" build guest deb
+	"$top/buildlib/install-packages" lean build guest deb
 	exec "$top/tests/packaging/upgrade" "$@"
 	;;
 on)
-	"$top/buildlib/install-packages" build guest
+	"$top/buildlib/install-packages" lean build guest
 	exec "$top/buildlib/elsewhere" "$@"
 	;;
+test-release)
+	"$top/buildlib/install-packages" lean build guest
+	build "" test-programs
+	exec "$top/tests/release/run" "$(folder)"
+	;;
 each-patch)
-	"$top/buildlib/install-packages" build
+	"$top/buildlib/install-packages" lean build
 	exec "$top/buildlib/compile-each" "$(folder each-patch)"
 	;;
 -h | --help | help) usage ;;

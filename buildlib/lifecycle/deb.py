@@ -10,7 +10,8 @@ from . import apt, export, series
 from .base import Base, orig_name, unpack
 from .chroot import SUITES, Chroot, host_release
 from .git import Git, identity
-from .util import PACKAGES, ROOT, Error, cache_dir, run, say, show, vendor_tag
+from .util import (PACKAGES, ROOT, Error, cache_dir, package_topic, run, say,
+                   show, vendor_tag)
 
 T64 = ("librdmacm1", "libibnetdisc5")
 PASSED_ON = ("DEB_", "CCACHE_", "CMAKE_", "EXTRA_CMAKE_FLAGS")
@@ -131,7 +132,7 @@ def source_folder(base: Base, release: str, work: Path) -> Path:
     base.copy_tarball(work / orig_name(base.name))
     unpack(work / orig_name(base.name), source)
     shutil.rmtree(source / "debian")
-    with export.assembled(base) as (git, start, tip):
+    with export.assembled(base, package_topic()) as (git, start, tip):
         if base.pin.get("debian") == release:
             start = rebase_on_debian(git, base, start, tip)
         else:

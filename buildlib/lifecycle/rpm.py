@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import export
 from .base import Base
-from .util import PACKAGES, ROOT, Error, run, show, vendor_tag
+from .util import PACKAGES, ROOT, Error, package_topic, run, show, vendor_tag
 
 
 def replace_line(spec: str, pattern: str, new: str) -> str:
@@ -23,7 +23,7 @@ def write_sources(base: Base, folder: Path) -> Path:
     tarball = folder / f"rdma-core-{base.name}.tar.gz"
     base.copy_tarball(tarball)
     top = run("tar", "-tf", tarball).decode().split("/")[0]
-    with export.assembled(base) as (git, start, tip):
+    with export.assembled(base, package_topic()) as (git, start, tip):
         patches = export.format_patches(git, start, tip, folder)
         spec = git("show", f"{tip}:redhat/rdma-core.spec") + "\n"
     spec = replace_line(spec, r"Release: .*", rf"\g<0>.{vendor_tag()}")

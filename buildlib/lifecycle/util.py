@@ -28,9 +28,19 @@ def cache_dir() -> Path:
     return path.resolve()
 
 
+def package_topic() -> str:
+    """$TOPIC, if the packages are to have less than the whole series."""
+    topic = os.environ.get("TOPIC", "")
+    if topic not in ("", "fixes", "packaging"):
+        raise Error(f"TOPIC={topic} cannot be packaged, since the last topic "
+                    "lists the new files; use TOPIC=fixes, or none")
+    return topic if topic == "fixes" else ""
+
+
 def vendor_tag() -> str:
-    """What marks a package's version as ours."""
-    return "lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
+    """What marks a package's version as ours; the fixes alone sort lower."""
+    return ("lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
+            + ("~bugfixes" if package_topic() else ""))
 
 
 def read_sections(path: Path) -> Dict[str, Dict[str, str]]:
