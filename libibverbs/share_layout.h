@@ -103,6 +103,15 @@ share_byte(uint32_t id, enum verbs_share_area area, uint64_t index)
 	return share_range(id, area, index, 1);
 }
 
+/* Version 1's sign of life, which is on the inode of all eventfds. */
+static inline struct verbs_range
+share_v1_presence(uint32_t id, uint32_t tag_length, uint32_t slot)
+{
+	uint64_t salt = tag_length >> SHARE_VERSION_BITS;
+
+	return verbs_byte((salt << 16 | id) << 16 | slot);
+}
+
 static inline struct verbs_range share_area(uint32_t id,
 					    enum verbs_share_area area)
 {
@@ -114,6 +123,13 @@ static inline struct verbs_range share_entries(uint32_t id, uint64_t slot)
 {
 	return share_range(id, SHARE_LEDGER, slot << SHARE_LEDGER_BITS,
 			   1U << SHARE_LEDGER_BITS);
+}
+
+/* The marks of a PD's persistent MRs. */
+static inline struct verbs_range share_persistent(uint32_t id, uint64_t pd_handle)
+{
+	return share_range(id, SHARE_PERSISTENT, pd_handle << SHARE_PERSISTENT_BITS,
+			   1U << SHARE_PERSISTENT_BITS);
 }
 
 #endif

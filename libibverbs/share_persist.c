@@ -6,17 +6,11 @@
 
 #include "share.h"
 
-static struct verbs_range marks_of(struct verbs_share *share, uint64_t pd_handle)
-{
-	return share_range(share->id, SHARE_PERSISTENT,
-			   pd_handle << SHARE_PERSISTENT_BITS,
-			   1U << SHARE_PERSISTENT_BITS);
-}
-
 /* The caller has the turn, and the PD has no holder. */
 void verbs_destroy_persistent(struct verbs_share *share, uint32_t pd_handle)
 {
-	struct verbs_range all = marks_of(share, pd_handle), found = all, mark;
+	struct verbs_range all = share_persistent(share->id, pd_handle);
+	struct verbs_range found = all, mark;
 	int fd = share_fd(share);
 
 	if (pd_handle >> SHARE_PERSISTENT_BITS || verbs_others_lock(fd, all))
@@ -35,7 +29,7 @@ static int persist(struct verbs_share *share, struct verbs_object *object,
 		   struct ibv_mr *mr)
 {
 	struct verbs_range mark =
-		verbs_byte(marks_of(share, mr->pd->handle).start + mr->handle);
+		verbs_byte(share_persistent(share->id, mr->pd->handle).start + mr->handle);
 	int ret = 0;
 
 	/* Version 1 would not clear the mark when it destroys the MR */

@@ -16,9 +16,7 @@
 
 static struct verbs_range presence(struct verbs_share *share, uint32_t slot)
 {
-	uint64_t salt = share->tag_length >> SHARE_VERSION_BITS;
-
-	return verbs_byte((salt << 16 | share->id) << 16 | slot);
+	return share_v1_presence(share->id, share->tag_length, slot);
 }
 
 bool verbs_v1_is_alive(struct verbs_share *share, uint32_t slot)

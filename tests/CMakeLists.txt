@@ -62,13 +62,17 @@ target_link_libraries(test-helpers PUBLIC
 add_library(inject-eio MODULE lib/inject.c)
 target_compile_definitions(inject-eio PRIVATE T_PRELOAD)
 
+add_custom_target(demo-programs)
+if (TARGET rdma_prefork)
+  add_dependencies(demo-programs rdma_prefork inject-eio)
+endif()
 # What the tests in guest/compat/ need.
 add_custom_target(compat-programs)
 # What the C tests need, without pyverbs and the man pages.
 add_custom_target(test-programs)
 add_dependencies(test-programs inject-eio)
 if (TARGET rdma_prefork)
-  add_dependencies(test-programs rdma_prefork)
+  add_dependencies(test-programs rdma_prefork ibv_shareinfo)
 endif()
 list(LENGTH RDMA_PROVIDER_LIST COUNT)
 math(EXPR COUNT "${COUNT} - 1")
@@ -77,6 +81,7 @@ foreach(INDEX RANGE 1 ${COUNT} 2)
   add_dependencies(test-programs ${PROVIDER})
   if (PROVIDER MATCHES "^(rxe|siw)-")
     add_dependencies(compat-programs ${PROVIDER})
+    add_dependencies(demo-programs ${PROVIDER})
   endif()
 endforeach()
 
