@@ -2,22 +2,28 @@
 /* Which events an id can still expect, and which call each one answers. */
 #include <config.h>
 
+#include <poll.h>
 #include <string.h>
+#include <time.h>
 
 #include "cma.h"
 #include "id_state.h"
 
 #define EVENT(name) (1U << RDMA_CM_EVENT_##name)
 #define CONNECTION_ENDS                                                        \
-	(EVENT(CONNECT_ERROR) | EVENT(UNREACHABLE) | EVENT(REJECTED) |         \
-	 EVENT(DISCONNECTED))
+	(EVENT(CONNECT_ERROR) | EVENT(REJECTED) | EVENT(DISCONNECTED))
+
+/* Less than the CM waits for any answer, and more than a peer usually takes */
+#define EARLY_MS 1000
 
 static const unsigned int answers[] = {
 	[UCMA_OP_ADDR] = EVENT(ADDR_RESOLVED) | EVENT(ADDR_ERROR),
 	[UCMA_OP_ROUTE] = EVENT(ROUTE_RESOLVED) | EVENT(ROUTE_ERROR),
 	[UCMA_OP_CONNECT] = EVENT(CONNECT_RESPONSE) | EVENT(ESTABLISHED) |
-			    EVENT(ADDR_ERROR) | CONNECTION_ENDS,
-	[UCMA_OP_ACCEPT] = EVENT(ESTABLISHED) | CONNECTION_ENDS,
+			    EVENT(ADDR_ERROR) | EVENT(UNREACHABLE) |
+			    CONNECTION_ENDS,
+	[UCMA_OP_ACCEPT] = EVENT(ESTABLISHED) | EVENT(UNREACHABLE) |
+			   CONNECTION_ENDS,
 	[UCMA_OP_DISCONNECT] = CONNECTION_ENDS,
 	[UCMA_OP_JOIN] = EVENT(MULTICAST_JOIN) | EVENT(MULTICAST_ERROR),
 };
@@ -80,11 +86,49 @@ int ucma_check_unanswered(struct rdma_cm_id *id)
 	return ERR(state->removed ? ENODEV : EINVAL);
 }
 
-/* The later types include RDMA_CM_EVENT_USER, by which programs end a wait. */
-static bool ends_wait(const struct rdma_cm_event *event, enum ucma_op op)
+static int64_t now_ms(void)
 {
-	return is_among(event, answers[op]) ||
-	       event->event > RDMA_CM_EVENT_TIMEWAIT_EXIT;
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+/*
+ * When a neighbour's MAC address changes, the kernel sends each RoCE id with a
+ * route to it the event of a connect that timed out, and changes nothing else.
+ */
+static bool is_stray_timeout(struct rdma_cm_id *id, int64_t start_ms)
+{
+	struct pollfd next = { .fd = id->channel->fd, .events = POLLIN };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT };
+	bool datagram = id->qp_type == IBV_QPT_UD;
+	int mask;
+
+	if (id->event->event != RDMA_CM_EVENT_UNREACHABLE ||
+	    id->event->status != -ETIMEDOUT ||
+	    id->verbs->device->transport_type != IBV_TRANSPORT_IB)
+		return false;
+
+	/* The kernel has attributes for as long as it is still connecting. */
+	if (!datagram && !rdma_init_qp_attr(id, &attr, &mask))
+		return true;
+
+	/* It may have been refused since, and a datagram id tells nothing. */
+	return now_ms() - start_ms < EARLY_MS &&
+	       poll(&next, 1, datagram ? EARLY_MS : EARLY_MS / 10) == 1;
+}
+
+static bool ends_wait(struct rdma_cm_id *id, enum ucma_op op, int64_t start_ms)
+{
+	bool stray = false;
+
+	/* These include RDMA_CM_EVENT_USER, by which programs end a wait. */
+	if (id->event->event > RDMA_CM_EVENT_TIMEWAIT_EXIT)
+		return true;
+	if (op == UCMA_OP_CONNECT)
+		KEEP_ERRNO(stray = is_stray_timeout(id, start_ms));
+	return !stray && is_among(id->event, answers[op]);
 }
 
 /*
@@ -94,15 +138,17 @@ static bool ends_wait(const struct rdma_cm_event *event, enum ucma_op op)
 int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 {
 	struct ucma_id_state *state = ucma_id_state(id);
+	int64_t start_ms;
 	int ret;
 
 	if (!ucma_is_sync(id) ||
 	    (op == UCMA_OP_DISCONNECT && state->phase != UCMA_CONNECTED))
 		return state->removed ? ERR(ENODEV) : 0;
 
+	start_ms = now_ms();
 	do {
 		ret = ucma_complete(id);
-	} while (id->event && !state->removed && !ends_wait(id->event, op));
+	} while (id->event && !state->removed && !ends_wait(id, op, start_ms));
 
 	if (ret && !id->event && errno == EINTR) {
 		state->interrupted = op;

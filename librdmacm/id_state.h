@@ -35,6 +35,10 @@ struct ucma_id_state {
 	/* What still runs in the kernel, after a signal ended the wait. */
 	enum ucma_op interrupted;
 	struct sockaddr_storage interrupted_addr;
+	/* rdma_set_local_ece() was called: rdma_move_qp() leaves ECE alone. */
+	bool program_has_ece;
+	/* rdma_move_qp() has given the peer's ECE to a QP. */
+	bool ece_applied;
 };
 
 struct ucma_id_state *ucma_id_state(struct rdma_cm_id *id);

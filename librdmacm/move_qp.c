@@ -69,6 +69,25 @@ static bool is_iwarp(struct rdma_cm_id *id)
 	return id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
+/* The kernel's masks follow the id's type, and RC has the most attributes. */
+static int lacking_attrs(enum ibv_qp_type type)
+{
+	const int responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	const int requester = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
+			      IBV_QP_RNR_RETRY;
+
+	switch (type) {
+	case IBV_QPT_UC:
+		return responder | requester | IBV_QP_TIMEOUT;
+	case IBV_QPT_XRC_SEND:
+		return responder;
+	case IBV_QPT_XRC_RECV:
+		return requester;
+	default:
+		return 0;
+	}
+}
+
 static int plan_step(struct rdma_cm_id *id, enum ibv_qp_state state,
 		     struct step *step)
 {
@@ -111,6 +130,64 @@ static int limit_depths(struct ibv_qp *qp, struct step *steps)
 	return 0;
 }
 
+/* Gives the QP's ECE to the id, for rdma_connect() or rdma_accept() to send. */
+static int offer_ece(struct rdma_cm_id *id, struct ibv_qp *qp)
+{
+	struct ibv_ece ece = {};
+	int ret = ibv_query_ece(qp, &ece);
+
+	if (ret || !ece.vendor_id)
+		return ret == EOPNOTSUPP ? 0 : rdma_seterrno(ret);
+	ret = rdma_set_local_ece(id, &ece);
+	ucma_id_state(id)->program_has_ece = false;
+	return ret;
+}
+
+/* Gives the peer's ECE to the QP. Another vendor's options mean nothing. */
+static int apply_ece(struct rdma_cm_id *id, struct ibv_qp *qp, bool passive)
+{
+	struct ibv_ece local = {}, remote;
+	int ret;
+
+	if (rdma_get_remote_ece(id, &remote))
+		return -1;
+	if (passive && !remote.vendor_id)
+		return 0;
+
+	ret = ibv_query_ece(qp, &local);
+	if (!ret) {
+		/* A response echoes the request's vendor, or has none. */
+		if (!passive && remote.vendor_id &&
+		    remote.vendor_id != local.vendor_id)
+			return ERR(EINVAL);
+		local.options =
+			remote.vendor_id == local.vendor_id ? remote.options : 0;
+		ret = ibv_set_ece(qp, &local);
+	}
+	return ret == EOPNOTSUPP ? 0 : rdma_seterrno(ret);
+}
+
+/* Moves to INIT, with the ECE handshake that rdma_create_qp()'s QPs get. */
+static int enter_init(struct rdma_cm_id *id, struct ibv_qp *qp,
+		      struct step *step)
+{
+	struct ucma_id_state *state = ucma_id_state(id);
+	bool passive = state->phase == UCMA_REQUESTED;
+	bool has_peer = passive || state->phase == UCMA_RESPONDED;
+	bool negotiate = !id->qp && !state->program_has_ece &&
+			 (!state->ece_applied || qp->state == IBV_QPS_RESET);
+
+	if (negotiate &&
+	    (has_peer ? apply_ece(id, qp, passive) : offer_ece(id, qp)))
+		return -1;
+	if (rdma_seterrno(ibv_modify_qp(qp, &step->attr, step->mask)))
+		return -1;
+
+	state->ece_applied |= has_peer;
+	/* The device has now reduced the peer's options to those it has. */
+	return negotiate && passive ? offer_ece(id, qp) : 0;
+}
+
 static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
 			enum ibv_qp_state last,
 			const struct ibv_qp_attr *override, int override_mask)
@@ -119,7 +196,8 @@ static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
 	struct step steps[IBV_QPS_RTS + 1] = {};
 	enum ibv_qp_state first, state;
 
-	if (qp->state > last)
+	if (qp->state > last ||
+	    (qp->qp_type == IBV_QPT_UD) != (id->qp_type == IBV_QPT_UD))
 		return ERR(EINVAL);
 
 	/* The iWARP CM has taken the QP to RTS by itself. */
@@ -141,8 +219,11 @@ static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
 	for (state = first; state <= last; state++) {
 		struct step *step = &steps[state];
 
+		step->mask &= ~lacking_attrs(qp->qp_type);
 		override_step(step, override, override_mask);
-		if (rdma_seterrno(ibv_modify_qp(qp, &step->attr, step->mask)))
+		if (state == IBV_QPS_INIT ?
+		    enter_init(id, qp, step) :
+		    rdma_seterrno(ibv_modify_qp(qp, &step->attr, step->mask)))
 			return -1;
 	}
 	return 0;

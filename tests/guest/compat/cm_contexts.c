@@ -58,7 +58,7 @@ static void serve_in_chroot(void)
 }
 
 /* The order of Ceph's destructor. The allocations reuse the context's memory. */
-static void close_then_free_list(void)
+static void close_then_free(bool removed)
 {
 	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
 	static void *blocks[1600];
@@ -66,14 +66,39 @@ static void close_then_free_list(void)
 
 	T_OK(ibv_dealloc_pd(T_CHECK(ibv_alloc_pd(list[0]))));
 	T_OK(ibv_close_device(list[0]));
+	if (removed)
+		t_unplug(&device);
 	for (i = 0; i < T_COUNT(blocks); i++)
 		blocks[i] = memset(malloc(24 + i / 8 * 16), 0x5a, 24 + i / 8 * 16);
 	rdma_free_devices(list);
 }
 
+static void close_then_free_list(void)
+{
+	close_then_free(false);
+}
+
+static void close_then_remove(void)
+{
+	close_then_free(true);
+}
+
 static void use_pd(struct ibv_pd *pd)
 {
 	T_OK(ibv_dereg_mr(T_CHECK(ibv_reg_mr(pd, buffer, sizeof(buffer), 0))));
+}
+
+/* An MR outlives the last id, so the PD is left to the program. */
+static void busy_default_pd(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_mr *mr = T_CHECK(rdma_reg_msgs(id, buffer, 4096));
+	struct ibv_pd *pd = id->pd;
+
+	T_OK(rdma_destroy_id(id));
+	T_OK(ibv_dereg_mr(mr));
+	use_pd(pd);
+	T_OK(ibv_dealloc_pd(pd));
 }
 
 static void default_pd_after_list(void)
@@ -86,6 +111,24 @@ static void default_pd_after_list(void)
 	rdma_free_devices(list);
 	use_pd(pd);
 	T_CHECK(t_bound_id(NULL, &device, RDMA_PS_TCP)->pd == pd);
+}
+
+static void bind_in_child(void *context)
+{
+	T_CHECK(t_bound_id(NULL, &device, RDMA_PS_TCP)->verbs == context);
+}
+
+/* A child's ids must fit the list, or the MR, that it has from its parent. */
+static void inherited_context(void)
+{
+	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
+	struct rdma_cm_id *id;
+
+	t_wait(t_spawn(bind_in_child, list[0]));
+	rdma_free_devices(list);
+	id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	T_CHECK(rdma_reg_msgs(id, buffer, sizeof(buffer)));
+	t_wait(t_spawn(bind_in_child, id->verbs));
 }
 
 /* DPDK sets the aliases for programs that know nothing of them. */
@@ -140,8 +183,11 @@ int main(void)
 	static const struct t_part parts[] = {
 		T_PART(serve_in_chroot),
 		T_PART(close_then_free_list),
+		T_PART(busy_default_pd),
 		T_PART(default_pd_after_list),
+		T_PART(inherited_context),
 		T_PART(aliases_start_no_thread),
+		T_PART(close_then_remove),
 		T_PART(removed_context),
 		T_PART(removed_context_with_aliases),
 		{},

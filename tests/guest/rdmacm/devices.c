@@ -106,7 +106,6 @@ static void failed_open(void)
 {
 	struct sockaddr_in address = t_address(&device, 0);
 	struct rlimit normal, tight;
-	struct ibv_context **list;
 	struct rdma_cm_id *id;
 	int count, spare;
 
@@ -118,9 +117,7 @@ static void failed_open(void)
 	/* Listing the devices takes one fd at a time, and a context two. */
 	tight = (struct rlimit){ spare + 1, normal.rlim_max };
 	T_OK(setrlimit(RLIMIT_NOFILE, &tight));
-	list = T_CHECK(rdma_get_devices(&count));
-	T_EQUAL(count, 0);
-	rdma_free_devices(list);
+	T_ERRNO(rdma_get_devices(&count), NULL, EMFILE);
 	T_ERRNO(rdma_bind_addr(id, (void *)&address), -1, EMFILE);
 	T_OK(setrlimit(RLIMIT_NOFILE, &normal));
 

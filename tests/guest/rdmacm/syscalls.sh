@@ -1,18 +1,30 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: a connection's life takes the system calls that it takes on the
-#    unpatched base
+# Description: connections, first and last ids and device lists take the system
+#    calls that they take on the unpatched base, and a failing call one more
 # Needs: unpatched
+# Timeout: 300
 set -euo pipefail
 
-# trace BUILD
+# trace BUILD PROGRAM
 trace() {
-	LD_LIBRARY_PATH=$1/lib strace -o trace "$1/tests/bench/cm_objects"
-	sed -n '/"begin"/,/"end"/s/(.*//p' trace | grep -vx brk | sort | uniq -c
+	LD_LIBRARY_PATH=$1/lib strace -o trace "$1/tests/bench/$2"
+}
+
+# calls FROM TO: those between two of the program's marks
+calls() {
+	sed -n "/\"$1\"/,/\"$2\"/s/(.*//p" trace | grep -vx 'brk\|access'
 }
 
 rdma link add rxe0 type rxe netdev net0
-trace "$T_BUILD/unpatched" >cm-base
-trace "$T_BUILD" >cm-ours
-grep 'write\|ioctl' cm-ours
-diff cm-base cm-ours
+for program in cm_objects cm_life; do
+	trace "$T_BUILD/unpatched" $program
+	calls begin end | sort | uniq -c >cm-base
+	trace "$T_BUILD" $program
+	calls begin end | sort | uniq -c >cm-ours
+	grep 'write\|ioctl' cm-ours
+	diff cm-base cm-ours
+done
+
+calls end failed | tee cm-ours
+[ "$(wc -l <cm-ours)" -le 2 ]

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: a child, or a process that has dropped its privileges, makes new
+ *    ids and sends, and what a child makes ends with it
+ * Cases: rxe siw
+ */
+#include <sys/stat.h>
+
+#include "cm.h"
+
+#define NOBODY 65534
+
+static struct t_device device;
+static struct ibv_context *parents_context;
+
+/* The objects of any type that user space has in the kernel */
+static int count_objects(void)
+{
+	FILE *list = T_CHECK(popen("for type in pd cq qp mr; do rdma resource show $type; done |"
+				   "grep -vc 'comm \\['", "re"));
+	int count;
+
+	T_EQUAL(fscanf(list, "%d", &count), 1);
+	pclose(list);
+	return count;
+}
+
+static struct t_pair connect_and_send(struct ibv_pd *pd)
+{
+	struct t_pair pair = { .from = &device, .pd = pd };
+
+	t_advance(&pair, T_ESTABLISHED);
+	t_exchange(pair.client, pair.server);
+	return pair;
+}
+
+static void *send_on_own_context(void *unused)
+{
+	struct t_pair pair = connect_and_send(NULL);
+	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
+
+	T_CHECK(pair.client->verbs != parents_context);
+	T_CHECK(list[0] == pair.client->verbs && !list[1]);
+	return NULL;
+}
+
+static void leave_everything(void *unused)
+{
+	send_on_own_context(NULL);
+	_exit(0);
+}
+
+/* The child's first call comes from a thread that the parent never had. */
+static void leave_from_thread(void *unused)
+{
+	pthread_t thread;
+
+	T_OK(pthread_create(&thread, NULL, send_on_own_context, NULL));
+	T_OK(pthread_join(thread, NULL));
+	_exit(0);
+}
+
+static void fork_again(void *unused)
+{
+	parents_context = t_bound_id(NULL, &device, RDMA_PS_TCP)->verbs;
+	t_wait(t_spawn(leave_everything, NULL));
+	_exit(0);
+}
+
+static void *same_context(void *unused)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+
+	T_CHECK(id->verbs == parents_context);
+	T_OK(rdma_destroy_id(id));
+	return NULL;
+}
+
+static void child_ends(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	int before = count_objects();
+	pthread_t thread;
+
+	parents_context = id->verbs;
+	t_wait(t_spawn(leave_everything, NULL));
+	t_wait(t_spawn(fork_again, NULL));
+	T_OK(pthread_create(&thread, NULL, same_context, NULL));
+	T_OK(pthread_join(thread, NULL));
+	t_wait(t_spawn(leave_from_thread, NULL));
+	/* The default PD is the parent's still. */
+	T_EQUAL(count_objects(), before);
+	T_OK(rdma_destroy_id(id));
+	t_wait(t_spawn(leave_everything, NULL));
+	T_EQUAL(count_objects(), before - 1);
+}
+
+static void send_with_parents_pd(void *arg)
+{
+	struct ibv_pd *pd = arg;
+	struct t_pair pair = connect_and_send(pd);
+
+	T_CHECK(pair.client->verbs == pd->context);
+	t_close_pair(&pair);
+}
+
+static void parents_objects(void)
+{
+	struct t_pair pair = connect_and_send(NULL);
+	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(pair.client->verbs));
+
+	t_wait(t_spawn(send_with_parents_pd, pd));
+	t_exchange(pair.server, pair.client);
+	T_OK(ibv_dealloc_pd(pd));
+	t_close_pair(&pair);
+}
+
+static void send_as_nobody(void *unused)
+{
+	T_OK(setuid(NOBODY));
+	connect_and_send(NULL);
+	_exit(0);
+}
+
+/* Only root can open the device, so both stay on the first context. */
+static void drop_privileges(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	char node[sizeof("/dev/infiniband/") + IBV_SYSFS_NAME_MAX];
+
+	snprintf(node, sizeof(node), "/dev/infiniband/%s",
+		 id->verbs->device->dev_name);
+	T_OK(rdma_destroy_id(id));
+	T_OK(chmod(node, 0600));
+	T_OK(chmod("/dev/infiniband/rdma_cm", 0666));
+	t_wait(t_spawn(send_as_nobody, NULL));
+	send_as_nobody(NULL);
+}
+
+int main(int argc, char *argv[])
+{
+	static const struct t_part parts[] = {
+		T_PART(child_ends),
+		T_PART(parents_objects),
+		T_PART(drop_privileges),
+		{},
+	};
+
+	t_require_guest();
+	device = t_plug(argv[1], 0);
+	return t_run_parts(parts, &device);
+}
