@@ -4,28 +4,7 @@
  *    and leaves nothing behind (siw has no UD)
  * Cases: rxe rxe-wait
  */
-#include <dlfcn.h>
-
-#include "rsockets.h"
-
-/*
- * A datagram rsocket addresses its own QP by LID, so it works on InfiniBand
- * only. This supplies the GID that RoCE needs instead.
- */
-struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
-{
-	typeof(ibv_create_ah) *real =
-		dlvsym(RTLD_NEXT, "ibv_create_ah", "IBVERBS_1.1");
-	struct ibv_ah_attr routed = *attr;
-
-	if (!attr->is_global) {
-		routed.is_global = 1;
-		routed.grh.sgid_index = 1;
-		routed.grh.hop_limit = 64;
-		T_OK(ibv_query_gid(pd->context, 1, 1, &routed.grh.dgid));
-	}
-	return real(pd, &routed);
-}
+#include "rsockets_roce.h"
 
 static int bound(const struct t_device *device, int port)
 {
@@ -68,6 +47,32 @@ static int connected(const struct t_device *device, int port, int peer_port)
 	return socket;
 }
 
+static void vectors(int a, int b)
+{
+	struct sockaddr_storage to = {}, from = {};
+	char head[4], tail[3];
+	struct iovec out[] = { { "data", 4 }, { "gram", 4 } };
+	struct iovec in[] = { { head, 4 }, { tail, 3 } };
+	struct msghdr msg = { &to, sizeof(to), out, 2 };
+
+	*(struct sockaddr_in *)&to = t_rs_name(b);
+	T_EQUAL(rsendmsg(a, &msg, 0), 8);
+	msg = (struct msghdr){ &from, sizeof(from), in, 2 };
+	T_EQUAL(rrecvmsg(b, &msg, 0), 7);
+	T_OK(memcmp(head, "data", 4) || memcmp(tail, "gra", 3));
+	T_EQUAL(msg.msg_flags, MSG_TRUNC);
+	T_EQUAL(((struct sockaddr_in *)&from)->sin_port, t_rs_name(a).sin_port);
+}
+
+static void close_ends_wait(const struct t_device *device)
+{
+	int socket = connected(device, 7005, 7005);
+	struct t_rs_call *reader = T_RS_START(t_rs_recv, socket);
+
+	T_OK(rclose(socket));
+	t_rs_finish(reader, 0, 0);
+}
+
 static void use_and_remove(struct t_device *device)
 {
 	int a = connected(device, 7001, 7002), b = connected(device, 7002, 7001);
@@ -77,6 +82,8 @@ static void use_and_remove(struct t_device *device)
 
 	T_ERRNO(rsend(fresh, "", 1, 0), -1, EDESTADDRREQ);
 	exchange(a, b);
+	vectors(a, b);
+	close_ends_wait(device);
 	T_ERRNO(send_to(idle, idle, 4096), -1, EMSGSIZE);
 	/* rxe posts with a write(); rclose must not wait for this one. */
 	t_fail_command(0, ENOMEM);
@@ -107,12 +114,13 @@ static void use_and_remove(struct t_device *device)
 
 int main(int argc, char *argv[])
 {
-	struct t_usage before = t_rs_usage();
 	struct t_device device = t_plug(argv[1], 0);
 	struct sockaddr_in address = t_address(&device, 7001);
+	struct t_usage before;
 	int socket;
 
 	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
+	before = t_rs_usage();
 	use_and_remove(&device);
 	t_replug(&device);
 	use_and_remove(&device);

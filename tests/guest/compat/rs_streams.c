@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: what programs do with stream rsockets, and may go on doing
+ * Cases: rxe siw
+ */
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/time.h>
+
+#include "rsockets.h"
+
+static struct t_device device;
+static int listener;
+
+/* TCP would clear the flag. */
+static void accepted_inherits_nonblock(void)
+{
+	int second = t_rs_bound(&device);
+	struct t_rs_pair pair = { .client = t_rs_socket() };
+
+	T_OK(rfcntl(second, F_SETFL, O_NONBLOCK));
+	T_OK(rlisten(second, 1));
+	T_OK(t_rs_connect(pair.client, t_rs_name(second)));
+	T_EQUAL(t_rs_poll(second), POLLIN);
+	pair.server = raccept(second, NULL, NULL);
+	T_ERRNO(t_rs_recv(pair.server), -1, EAGAIN);
+	t_rs_close(pair);
+	T_OK(rclose(second));
+}
+
+/* TCP would fail the bind with EINVAL. */
+static void lenient_calls(void)
+{
+	struct sockaddr_in address = t_address(&device, 0);
+	struct t_rs_pair pair = t_rs_pair(&device, listener);
+	int socket = t_rs_socket();
+
+	T_OK(rbind(socket, (void *)&address, 0));
+	T_OK(rclose(socket));
+
+	T_OK(rclose(pair.server));
+	T_OK(t_rs_recv(pair.client));
+	T_OK(rshutdown(pair.client, SHUT_RDWR));
+	T_OK(rclose(pair.client));
+}
+
+static void read_inherited(void *arg)
+{
+	struct t_rs_pair *pair = arg;
+	struct sockaddr_in peer;
+	socklen_t size = sizeof(peer);
+
+	T_OK(rgetpeername(pair->server, (void *)&peer, &size));
+	T_EQUAL(peer.sin_port, t_rs_name(pair->client).sin_port);
+	T_OK(rfcntl(pair->server, F_SETFD, FD_CLOEXEC));
+}
+
+static void child_reads_names(void)
+{
+	struct t_rs_pair pair = t_rs_pair(&device, listener);
+
+	t_wait(t_spawn(read_inherited, &pair));
+	t_rs_echo(pair);
+	t_rs_close(pair);
+}
+
+static long accept_one(int socket)
+{
+	return raccept(socket, NULL, NULL);
+}
+
+static void cancel(struct t_rs_call *call)
+{
+	T_OK(pthread_cancel(call->thread));
+	T_OK(pthread_join(call->thread, NULL));
+	free(call);
+}
+
+static sigjmp_buf escape;
+
+static void jump_out(int signal)
+{
+	siglongjmp(escape, 1);
+}
+
+/* rclose() must not wait for a call that will never return. */
+static void close_after_abandoned_calls(void)
+{
+	struct t_rs_pair pair = t_rs_pair(&device, listener);
+	struct pollfd hang_up = { .fd = pair.server };
+	struct itimerval timer = { .it_value.tv_usec = 100000 };
+	int second = t_rs_listener(&device);
+	struct sockaddr_in address = t_rs_name(second);
+
+	cancel(T_RS_START(accept_one, second));
+	T_OK(rclose(second));
+	second = t_rs_socket();
+	T_OK(rbind(second, (void *)&address, sizeof(address)));
+	T_OK(rclose(second));
+
+	signal(SIGALRM, jump_out);
+	if (!sigsetjmp(escape, 1)) {
+		T_OK(setitimer(ITIMER_REAL, &timer, NULL));
+		t_rs_recv(pair.server);
+		T_FAIL("rrecv returned");
+	}
+	T_OK(rclose(pair.client));
+	while (rpoll(&hang_up, 1, 0) != 1)
+		usleep(1000);
+	T_OK(rclose(pair.server));
+}
+
+#if T_BASE >= 65
+/* epoll would fail this with EBADF. */
+static void delete_after_close(void)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	int epoll = repoll_create(0), socket = t_rs_socket();
+
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_ADD, socket, &event));
+	T_OK(rclose(socket));
+	T_CHECK(repoll_wait(epoll, &event, 1, 0) >= 0);
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_DEL, socket, NULL));
+	T_OK(rclose(epoll));
+}
+#endif
+
+/* A device that the process can no longer see has not been removed. */
+static void errors_in_a_chroot(void)
+{
+	struct t_rs_pair pair = t_rs_pair(&device, listener);
+	int socket = t_rs_socket();
+	char jail[] = "/tmp/jailXXXXXX";
+
+	T_OK(chroot(T_CHECK(mkdtemp(jail))));
+	T_ERRNO(t_rs_connect(socket, t_address(&device, 9)), -1, ECONNREFUSED);
+	t_rs_echo(pair);
+	T_OK(rclose(pair.client));
+	T_OK(t_rs_recv(pair.server));
+}
+
+#define RUN(part) (puts(#part), part())
+
+int main(int argc, char *argv[])
+{
+	t_require_guest();
+	device = t_plug(argv[1], 0);
+	listener = t_rs_listener(&device);
+	RUN(accepted_inherits_nonblock);
+	RUN(lenient_calls);
+	RUN(child_reads_names);
+	RUN(close_after_abandoned_calls);
+#if T_BASE >= 65
+	RUN(delete_after_close);
+#endif
+	RUN(errors_in_a_chroot);
+	_exit(0);
+}

@@ -1,0 +1,21 @@
+#!/bin/bash
+# SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+# Description: listening, connecting and closing take the system calls that
+#    they take on the unpatched base
+# Needs: unpatched
+# Timeout: 240
+set -euo pipefail
+
+# trace BUILD: leaves out memory, locks and clocks, which depend on timing
+trace() {
+	LD_LIBRARY_PATH=$1/lib strace -f -o trace "$1/tests/bench/rs_cycle"
+	sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' trace |
+		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime' | sort | uniq -c
+}
+
+rdma link add rxe0 type rxe netdev net0
+trace "$T_BUILD/unpatched" >rs-base
+trace "$T_BUILD" >rs-ours
+grep ioctl rs-ours
+awk '{ calls += $1 } END { print calls, "calls" }' rs-ours
+diff rs-base rs-ours
