@@ -130,6 +130,8 @@ static void start(struct master *master)
 	shared->mr = ibv_reg_mr(shared->pd, shared->store, store_size(options),
 				IBV_ACCESS_LOCAL_WRITE);
 	CHECK(shared->mr);
+	/* So that it outlives this master */
+	CHECK_VERB(ibv_persist_mr(shared->mr));
 	shared->store->pd_handle = shared->pd->handle;
 	shared->store->mr_handle = shared->mr->handle;
 

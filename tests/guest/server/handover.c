@@ -226,6 +226,56 @@ static void queue_wakes_waiters(void)
 	hang_up(listener);
 }
 
+#define CALLERS 24
+
+static atomic_int requests_read;
+
+static void *refuse_requests(void *arg)
+{
+	struct rdma_cm_event *event;
+
+	while (requests_read < CALLERS) {
+		T_OK(rdma_get_cm_event(arg, &event));
+		T_EQUAL(event->event, RDMA_CM_EVENT_CONNECT_REQUEST);
+		T_EQUAL(port_of(event->id), port_of(event->listen_id));
+		T_OK(rdma_destroy_id(event->id));
+		T_OK(rdma_ack_cm_event(event));
+		requests_read++;
+	}
+	return NULL;
+}
+
+static void *call_often(void *port)
+{
+	int i;
+
+	for (i = 0; i < CALLERS; i++)
+		expect_refused(call((long)port, i));
+	return NULL;
+}
+
+/* A thread reads the channel that the listener keeps leaving and rejoining. */
+static void moves_under_a_reader(void)
+{
+	pthread_t reader, caller;
+	long port;
+
+	open_sockets(SOCK_SEQPACKET);
+	port = agent_listen(0);
+	T_OK(pthread_create(&reader, NULL, refuse_requests, channel));
+	T_OK(pthread_create(&caller, NULL, call_often, (void *)port));
+	while (requests_read < CALLERS) {
+		if (rdma_send_id(ends[0], listener, NULL, 0))
+			T_EQUAL(errno, EBUSY);
+		else
+			listener = receive(channel);
+		usleep(1000);
+	}
+	T_OK(pthread_join(reader, NULL));
+	T_OK(pthread_join(caller, NULL));
+	hang_up(listener);
+}
+
 static void synchronous_ids(void)
 {
 	struct rdma_cm_id *client, *id;
@@ -278,6 +328,7 @@ static void datagram_service(void)
 static void wildcard_listener(void)
 {
 	struct sockaddr_in any = { .sin_family = AF_INET };
+	struct rdma_cm_event *event;
 	struct rdma_cm_id *client;
 	int port;
 
@@ -298,6 +349,17 @@ static void wildcard_listener(void)
 	t_replug(&device);
 	client = call(port, 0);
 	serve_here(next_request(listener, NULL), client);
+
+	/* A queued request that loses its device after the move is dropped. */
+	call(port, 0);
+	channel = listener->channel;
+	agent_await_request(0);
+	agent_send_listener(0);
+	listener = receive(new_channel());
+	t_remove(&device);
+	t_set_nonblocking(listener->channel->fd);
+	T_ERRNO(rdma_get_cm_event(listener->channel, &event), -1, EAGAIN);
+	hang_up(listener);
 }
 
 static void nobody_receives(void)
@@ -419,6 +481,7 @@ int main(int argc, char *argv[])
 		T_PART(listener_brings_its_queue),
 		T_PART(listeners_at_one_address),
 		T_PART(queue_wakes_waiters),
+		T_PART(moves_under_a_reader),
 		T_PART(synchronous_ids),
 		T_PART(datagram_service),
 		T_PART(nobody_receives),

@@ -2,8 +2,9 @@
 /*
  * Description: the device monitor reports additions and removals, also those
  *   that wait for this process and where no uevent comes
- * Cases: rxe siw-wait efa-wait
+ * Cases: rxe rxe-wait siw siw-wait efa-wait
  * Needs: series
+ * Topic: removal
  */
 #include <fcntl.h>
 #include <poll.h>
