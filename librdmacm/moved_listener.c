@@ -25,6 +25,7 @@
 #include "cma.h"
 #include "handover.h"
 #include "id_state.h"
+#include "process.h"
 
 /* No id has this address. */
 #define WAKER_UID 1
@@ -53,6 +54,29 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(listeners);
 /* Lets a process that has no such listener skip the lock */
 static atomic_uint listener_count;
+
+/* Keeps a parent's listeners reachable in its child, for leak checkers */
+static struct list_head inherited __attribute__((used));
+
+/*
+ * A forked child starts with an empty list. It cannot use its parent's
+ * listeners, and one of them would claim the requests of the same listener if
+ * the child then received it.
+ */
+static void lock_listeners(void)
+{
+	static pid_t owner;
+	pid_t pid = ucma_pid();
+
+	pthread_mutex_lock(&lock);
+	if (owner == pid)
+		return;
+	owner = pid;
+	if (listener_count)
+		inherited = listeners;
+	list_head_init(&listeners);
+	listener_count = 0;
+}
 
 static struct listener *find(struct rdma_cm_id *id)
 {
@@ -213,7 +237,7 @@ int ucma_listener_leave(struct rdma_cm_id *id, uint32_t handle, uint64_t *uid,
 	struct listener *listener;
 	int ret = -1;
 
-	pthread_mutex_lock(&lock);
+	lock_listeners();
 	listener = find(id) ?: add(id, handle, (uintptr_t)id);
 	if (listener) {
 		stop_waker(listener);
@@ -231,7 +255,7 @@ int ucma_listener_return(struct rdma_cm_id *id, bool moved)
 	struct listener *listener;
 	int ret = 0;
 
-	pthread_mutex_lock(&lock);
+	lock_listeners();
 	listener = find(id);
 	listener->leaving = false;
 	if (!moved) {
@@ -254,7 +278,7 @@ int ucma_listener_arrive(struct rdma_cm_id *id, uint32_t handle, uint64_t uid,
 	if (uid <= WAKER_UID)
 		return ERR(EINVAL);
 
-	pthread_mutex_lock(&lock);
+	lock_listeners();
 	listener = add(id, handle, uid);
 	if (listener) {
 		listener->files = *files;
@@ -275,7 +299,7 @@ void ucma_listener_forget(struct rdma_cm_id *id)
 		return;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	pthread_mutex_lock(&lock);
+	lock_listeners();
 	listener = find(id);
 	if (listener)
 		KEEP_ERRNO(drop(listener));
@@ -423,7 +447,7 @@ bool ucma_listener_event(struct rdma_event_channel *channel,
 		return deliver;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	pthread_mutex_lock(&lock);
+	lock_listeners();
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		listener = request_owner(channel, event, &deliver);
 	else

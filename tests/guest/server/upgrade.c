@@ -120,6 +120,12 @@ static bool transfer(struct client *client)
 	return true;
 }
 
+/* Clients that never paused would leave the emulator no time for an upgrade. */
+static void pause_client(struct client *client)
+{
+	usleep(rand_r(&client->seed) % 200000);
+}
+
 static void visit(struct client *client, struct rdma_event_channel *channel)
 {
 	struct sockaddr_in address = t_address(&device, PORT);
@@ -147,8 +153,7 @@ static void visit(struct client *client, struct rdma_event_channel *channel)
 		}
 		if (stopping || (!client->stays && rand_r(&client->seed) % 2))
 			break;
-		/* The emulator needs time for the server too. */
-		usleep(20000);
+		pause_client(client);
 	}
 	rdma_destroy_qp(client->id);
 	T_OK(rdma_dereg_mr(client->mr));
@@ -159,8 +164,10 @@ static void *run_client(void *client)
 {
 	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
 
-	while (!stopping)
+	while (!stopping) {
 		visit(client, channel);
+		pause_client(client);
+	}
 	rdma_destroy_event_channel(channel);
 	return NULL;
 }
