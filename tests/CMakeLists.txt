@@ -9,6 +9,10 @@ endif()
 add_compile_options(-std=gnu11 -Wall -Wextra -Wshadow -Wno-unused-parameter
   -Wno-sign-compare -Wno-missing-field-initializers -Werror)
 add_compile_definitions(_GNU_SOURCE "T_UNPATCHED=$<BOOL:${UNPATCHED}>")
+# As the libraries have it, so that tests interpose the calls that those make.
+if (CMAKE_SIZEOF_VOID_P EQUAL 4)
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
+endif()
 string(REGEX MATCH "^[0-9]+" BASE_MAJOR "${BASE}")
 add_compile_definitions("T_BASE=${BASE_MAJOR}")
 include_directories(lib "${PROJECT_BINARY_DIR}/upstream/include")

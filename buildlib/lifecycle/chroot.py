@@ -63,16 +63,20 @@ class Chroot:
         policy.chmod(0o755)
         (self.path / "etc/dpkg/dpkg.cfg.d/fast").write_text(
             "force-unsafe-io\n")
+        # It uses the host's mirror, so it needs the host's settings for that.
         (self.path / "etc/apt/apt.conf.d/host").write_bytes(
             b'APT::Install-Recommends "false";\n'
             + run("apt-config", "dump", "Acquire::http::Proxy",
-                  "Acquire::https::Proxy"))
+                  "Acquire::https::Proxy", "Acquire::Check-Date",
+                  "Acquire::Check-Valid-Until"))
 
     def copy(self, path: Path) -> "Chroot":
         shutil.rmtree(path, ignore_errors=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         run("cp", "-a", self.path, path)
-        return Chroot(path)
+        copy = Chroot(path)
+        copy.configure()
+        return copy
 
     def run(self, *argv: Arg, cwd: Path = Path("/"),
             shared: Optional[Mapping[Path, Path]] = None,

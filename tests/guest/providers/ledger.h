@@ -26,8 +26,6 @@ static struct ledger {
 static int mmap_fuse;
 
 #ifdef SYS_mmap2
-/* On 32-bit systems the providers call this one, for its wider offset. */
-#define mmap mmap64
 #define MMAP_SYSCALL SYS_mmap2
 #define MMAP_UNIT 4096
 #else
@@ -36,7 +34,7 @@ static int mmap_fuse;
 #endif
 
 void *mmap(void *address, size_t size, int protection, int flags, int fd,
-	   off64_t offset)
+	   off_t offset)
 {
 	if (fd >= 0 && mmap_fuse > 0 && !--mmap_fuse) {
 		errno = EIO;
