@@ -21,7 +21,7 @@ FORMAT = re.compile(r"From: (?P<name>.+) <(?P<email>.*)>\n"
 
 # The folders of this repository in which a patch may add a file.
 FOLDERS = ("libibverbs", "librdmacm", "providers", "debian", "redhat",
-           "Documentation", "tests", "buildlib", "kernel-boot", "util")
+           "Documentation", "tests", "buildlib")
 
 
 def without_line_numbers(text: str) -> str:

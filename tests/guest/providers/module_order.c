@@ -60,7 +60,7 @@ int main(void)
 	child = t_spawn(remove_device, NULL);
 	T_EQUAL(waitpid(child, &status, 0), child);
 	/* Before any failure, since later tests in this guest need the good order. */
-	reload("\"$T_TREE/kernel-boot/rdma-cm-order.conf\"");
+	reload("\"$T_TREE/librdmacm/rdma-cm-order.conf\"");
 	T_OK(status);
 	t_wait(t_spawn(remove_device, "yes"));
 	return 0;
