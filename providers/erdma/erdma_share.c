@@ -14,7 +14,7 @@ static int erdma_join(struct ibv_context *context, int old_fd)
 {
 	struct erdma_context *ctx = to_ectx(context);
 	void **doorbells[ERDMA_NUM_DOORBELLS] = { &ctx->sdb, &ctx->rdb, &ctx->cdb };
-	struct db_arena *arena = db_arena_create(context);
+	struct db_arena *arena = verbs_arena_create(context);
 	void *pages[ERDMA_NUM_DOORBELLS] = {};
 	int ret = arena ? 0 : errno;
 	int i;
@@ -26,7 +26,7 @@ static int erdma_join(struct ibv_context *context, int old_fd)
 	if (ret) {
 		for (i = 0; pages[i]; i++)
 			munmap(pages[i], ERDMA_PAGE_SIZE);
-		db_arena_destroy(arena, false);
+		verbs_arena_destroy(arena, false);
 		return ret;
 	}
 
@@ -37,7 +37,7 @@ static int erdma_join(struct ibv_context *context, int old_fd)
 	}
 	/* Any page that is listed is the parent's, and pinned for the parent */
 	list_head_init(&ctx->dbrecord_pages_list);
-	db_arena_destroy(ctx->db_arena, old_fd < 0);
+	verbs_arena_destroy(ctx->db_arena, old_fd < 0);
 	ctx->db_arena = arena;
 	return 0;
 }

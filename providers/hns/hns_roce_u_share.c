@@ -19,7 +19,7 @@ static void init_imported_pd(struct ibv_pd *ibv_pd)
 static int hns_roce_join(struct ibv_context *context, int old_fd)
 {
 	struct hns_roce_context *ctx = to_hr_ctx(context);
-	struct db_arena *arena = db_arena_create(context);
+	struct db_arena *arena = verbs_arena_create(context);
 	int ret;
 
 	if (!arena)
@@ -28,13 +28,13 @@ static int hns_roce_join(struct ibv_context *context, int old_fd)
 				to_hr_dev(context->device)->page_size,
 				PROT_READ | PROT_WRITE, 0);
 	if (ret) {
-		db_arena_destroy(arena, false);
+		verbs_arena_destroy(arena, false);
 		return ret;
 	}
 
 	/* Any page that is listed is the parent's, and pinned for the parent */
 	memset(ctx->db_list, 0, sizeof(ctx->db_list));
-	db_arena_destroy(ctx->db_arena, old_fd < 0);
+	verbs_arena_destroy(ctx->db_arena, old_fd < 0);
 	ctx->db_arena = arena;
 	return 0;
 }

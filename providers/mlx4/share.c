@@ -31,7 +31,7 @@ static void remap_clock(struct mlx4_context *ctx, int old_fd, size_t size)
 static int mlx4_join(struct ibv_context *context, int old_fd)
 {
 	size_t size = to_mdev(context->device)->page_size;
-	struct db_arena *arena = db_arena_create(context);
+	struct db_arena *arena = verbs_arena_create(context);
 	struct mlx4_context *ctx = to_mctx(context);
 	int ret;
 
@@ -40,13 +40,13 @@ static int mlx4_join(struct ibv_context *context, int old_fd)
 	ret = verbs_share_remap(context, old_fd, &ctx->uar, size, PROT_WRITE,
 				ctx->uar_mmap_offset);
 	if (ret) {
-		db_arena_destroy(arena, false);
+		verbs_arena_destroy(arena, false);
 		return ret;
 	}
 
 	/* Any page that is listed is the parent's, and pinned for the parent */
 	memset(ctx->db_list, 0, sizeof(ctx->db_list));
-	db_arena_destroy(ctx->db_arena, old_fd < 0);
+	verbs_arena_destroy(ctx->db_arena, old_fd < 0);
 	ctx->db_arena = arena;
 
 	/* The context has one BlueFlame register, under a lock of the creator's */
