@@ -21,7 +21,7 @@ static bool lives(uint32_t handle)
 
 static long publish_memory(long unused)
 {
-	uint32_t handle;
+	uint32_t handle = 0;
 
 	T_OK(publish(t_me.pd, memory, 4096, &handle));
 	return handle;
