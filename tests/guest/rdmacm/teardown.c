@@ -56,7 +56,14 @@ static void retry(void)
 	attr.cap.max_send_sge = 10000;
 	T_ERRNO(rdma_create_qp(id, NULL, &attr), -1, EINVAL);
 	T_CHECK(!attr.send_cq && !attr.recv_cq);
-	attr.cap.max_send_sge = 1;
+	/* A queue of no entries gets no CQ, which the QP cannot do without. */
+	attr = t_qp_attr(IBV_QPT_RC);
+	attr.cap.max_send_wr = 0;
+	T_ERRNO(rdma_create_qp(id, NULL, &attr), -1, EINVAL);
+	attr = t_qp_attr(IBV_QPT_RC);
+	attr.cap.max_recv_wr = 0;
+	T_ERRNO(rdma_create_qp(id, NULL, &attr), -1, EINVAL);
+	attr = t_qp_attr(IBV_QPT_RC);
 	T_OK(rdma_create_qp(id, NULL, &attr));
 	rdma_destroy_ep(id);
 	check_nothing_left(false);
