@@ -16,8 +16,9 @@ static struct ibv_context *parents_context;
 /* The objects of any type that user space has in the kernel */
 static int count_objects(void)
 {
-	FILE *list = T_CHECK(popen("for type in pd cq qp mr; do rdma resource show $type; done |"
-				   "grep -vc 'comm \\['", "re"));
+	const char *command =
+		"for t in pd cq qp mr; do rdma resource show $t; done | grep -vc 'comm \\['";
+	FILE *list = T_CHECK(popen(command, "re"));
 	int count;
 
 	T_EQUAL(fscanf(list, "%d", &count), 1);

@@ -10,8 +10,8 @@ static struct t_device device;
 
 static void change_neighbour(void)
 {
-	T_OK(system("ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:77 dev net0 &&"
-		    "ip neighbour delete 192.0.2.1 dev net0"));
+	T_OK(system("ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:77 dev net0"));
+	T_OK(system("ip neighbour delete 192.0.2.1 dev net0"));
 }
 
 static void queue_stray_event(struct rdma_cm_id *id)

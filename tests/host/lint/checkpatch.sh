@@ -9,9 +9,10 @@ checkpatch=$(PYTHONPATH=$T_TOP/buildlib python3 -c \
 	'from lifecycle.kernel import Kernel; print(Kernel("6.1").source)')/scripts/checkpatch.pl
 
 # Upstream's exceptions, then ours: commit ids need upstream's history, and
-# user space has neither strscpy() nor the kernel's attribute macros.
+# user space has neither strscpy(), the kernel's attribute macros nor its rule
+# for ENOSYS.
 ignore=PREFER_KERNEL_TYPES,FILE_PATH_CHANGES,EXECUTE_PERMISSIONS,USE_NEGATIVE_ERRNO,CONST_STRUCT
-ignore+=,UNKNOWN_COMMIT_ID,STRLCPY,PREFER_DEFINED_ATTRIBUTE_MACRO
+ignore+=,UNKNOWN_COMMIT_ID,STRLCPY,PREFER_DEFINED_ATTRIBUTE_MACRO,ENOSYS
 
 check() {
 	xargs -r -n 8 -P 2 perl "$checkpatch" --no-tree --show-types --quiet --no-summary "$@"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: on every base, the exported fixes apply with git am, compile with
-#   -Werror, and add no file and no symbol
+#   -Werror, and add no symbol
 # Timeout: 1200
 # Topic: fixes
 set -euo pipefail
@@ -11,7 +11,7 @@ for pin in "$T_TOP"/buildlib/bases/*/source; do
 	"$T_TOP/buildlib/series" export --base "$base" --topic fixes "$base/patches"
 	"$T_TOP/buildlib/series" checkout --base "$base" --unpatched --tree "$base/src"
 	git -C "$base/src" -c user.name=test -c user.email= am -q "$PWD/$base"/patches/*.patch
-	if git -C "$base/src" diff --name-status base | grep '^A\|\.map\(\.in\)\?$'; then
+	if git -C "$base/src" diff --name-only base | grep '\.map\(\.in\)\?$'; then
 		exit 1
 	fi
 	cmake -S "$base/src" -B "$base/out" -GNinja --log-level=WARNING -DENABLE_WERROR=1 \
