@@ -4,6 +4,7 @@
  *    expect, whatever they do to their root, their lists and their threads
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "cm.h"
@@ -55,6 +56,36 @@ static void serve_in_chroot(void)
 		T_OK(rdma_destroy_id(client));
 		T_ERRNO(rdma_get_devices(NULL), NULL, ENODEV);
 	}
+}
+
+static void interrupt(int signal)
+{
+}
+
+/* The request cannot get a channel of its own. That is not a removal. */
+static void drop_request_in_chroot(void)
+{
+	struct rdma_event_channel *active = T_CHECK(rdma_create_event_channel());
+	struct rdma_cm_id *listener = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct sigaction action = { .sa_handler = interrupt };
+	struct rdma_cm_id *client, *server;
+
+	T_OK(rdma_listen(listener, 4));
+	T_OK(rdma_create_id(active, &client, NULL, RDMA_PS_TCP));
+	T_OK(rdma_resolve_addr(client, NULL, rdma_get_local_addr(listener),
+			       T_PATIENCE_MS));
+	t_cm_expect(active, RDMA_CM_EVENT_ADDR_RESOLVED);
+	T_OK(rdma_resolve_route(client, T_PATIENCE_MS));
+	t_cm_expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	T_OK(rdma_connect(client, &(struct rdma_conn_param){ .qp_num = 1 }));
+	t_await_input(listener->channel->fd);
+	enter_empty_root();
+
+	T_OK(sigaction(SIGALRM, &action, NULL));
+	ualarm(300000, 300000);
+	T_ERRNO(rdma_get_request(listener, &server), -1, EINTR);
+	ualarm(0, 0);
+	t_cm_expect(active, RDMA_CM_EVENT_REJECTED);
 }
 
 /* The order of Ceph's destructor. The allocations reuse the context's memory. */
@@ -182,6 +213,7 @@ int main(void)
 {
 	static const struct t_part parts[] = {
 		T_PART(serve_in_chroot),
+		T_PART(drop_request_in_chroot),
 		T_PART(close_then_free_list),
 		T_PART(busy_default_pd),
 		T_PART(default_pd_after_list),
