@@ -1,39 +1,222 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: Debian's own programs run unchanged on our libraries
-# Cases: rping ib_write_bw fi_pingpong
-# Timeout: 180
+# Description: Debian's own programs move data on the base's libraries and on
+#   ours, and fare no worse on ours when the device is removed under them
+# Cases: rping ib_write_bw fi_pingpong ucx_perftest mpirun qperf iperf3
+# Needs: unpatched
+# Timeout: 600
 set -euo pipefail
 
-program=/usr/bin/$1
-case $1 in
-rping)
-	server=(-s -a 192.0.2.1 -C 5 -V)
-	client=(-c -a 192.0.2.1 -C 5 -V -v)
-	proof='rdma-ping-4'
-	;;
-ib_write_bw)
-	server=(-d rxe0 -R -n 20 -s 4096 -F)
-	client=("${server[@]}" 192.0.2.1)
-	proof='^ *4096  *20 '
-	;;
-fi_pingpong)
-	server=(-p verbs -e msg -d rxe0 -I 5 -S 1024 -c)
-	client=("${server[@]}" 192.0.2.1)
-	proof='^1k  *5  *=5 '
-	;;
-esac
+cd "$(mktemp -d)"
+name=$1
+address=192.0.2.1
+# Seconds after the removal until a program counts as hung. Ours gets the longer
+# time wherever a hang would fail the test, so that a slow machine cannot.
+short_wait=3
+long_wait=40
 
-rdma link add rxe0 type rxe netdev net0
-ldd "$program" >libraries
-grep "$T_BUILD/lib/libibverbs.so.1" libraries
-grep "$T_BUILD/lib/librdmacm.so.1" libraries
+# commands BUILD brief|endless: sets server, client, and the proof in the
+# client's output that a brief run moved its data
+commands() {
+	local count=20 limit
+	[ "$2" = brief ] || count=100000000
+	case $name in
+	rping)
+		server=(/usr/bin/rping -s -a "$address" -C "$count" -V)
+		client=(/usr/bin/rping -c -a "$address" -C "$count" -V -v)
+		proof='rdma-ping-19'
+		;;
+	ib_write_bw)
+		limit=(-n "$count")
+		[ "$2" = brief ] || limit=(-D 1000)
+		server=(/usr/bin/ib_write_bw -d rxe0 -R -s 4096 -F "${limit[@]}")
+		client=("${server[@]}" "$address")
+		proof='^ *4096  *20 '
+		;;
+	fi_pingpong)
+		server=(/usr/bin/fi_pingpong -p verbs -e msg -d rxe0 -I "$count" -S 1024 -c)
+		client=("${server[@]}" "$address")
+		proof='^1k  *20  *=20 '
+		;;
+	ucx_perftest)
+		# A test of UCX's transport layer. Those of its protocol layer, such
+		# as tag_bw, hang in the guest on the base too.
+		server=(/usr/bin/ucx_perftest)
+		client=("${server[@]}" "$address" -t put_bw -x rc_verbs -d rxe0:1
+			-D zcopy -s 1024 -w 1 -n "$count")
+		proof='^Final:  *20 '
+		;;
+	mpirun)
+		# NetPIPE's integrity check, through libfabric, since Debian's openib
+		# cannot connect over RoCE. The default CQ is too large for rxe.
+		export FI_UNIVERSE_SIZE=2
+		server=()
+		client=(/usr/bin/mpirun --allow-run-as-root --oversubscribe -np 2
+			--bind-to none --mca pml cm --mca mtl ofi --mca btl self
+			--mca osc '^ucx' --mca mtl_ofi_provider_include verbs
+			/usr/bin/NPopenmpi -i -l 1024 -u 1024 -p 0 -n "$count")
+		proof='Integrity check passed'
+		;;
+	qperf)
+		# The server runs until a client tells it to quit, so always "hangs".
+		limit=(-t 1)
+		[ "$2" = brief ] || limit=(-t 1000)
+		server=(/usr/bin/qperf)
+		client=("${server[@]}" "$address" -cm1 -m 4096 "${limit[@]}" rc_bw quit)
+		proof='bw  *=  *[1-9]'
+		;;
+	iperf3)
+		server=(env "LD_PRELOAD=$1/lib/librspreload.so" /usr/bin/iperf3)
+		client=("${server[@]}" -c "$address" -l 8K -n "$((count * 8))K")
+		server+=(-s -1 -B "$address")
+		proof=' 160 KBytes .* sender'
+		;;
+	esac
+}
 
-"$program" "${server[@]}" &
-until rdma resource show cm_id | grep -q LISTEN || [ -n "$(ss -Hltn)" ]; do
-	kill -0 $!
-	sleep 0.2
+fail() {
+	tail -n 20 ./*.log
+	echo "$name: $*"
+	exit 1
+}
+
+# Starting a program is slow in the guest, so the waits use builtins alone.
+mkfifo silence
+pause() {
+	read -rt 0.1 <>silence || true
+}
+
+# sent COUNT: whether rxe0 has sent that many packets, which it leaves in packets
+sent() {
+	read -r packets </sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
+	[ "$packets" -ge "$1" ]
+}
+
+listening() {
+	local sockets
+	case $name in
+	fi_pingpong | ucx_perftest | qperf)
+		mapfile sockets </proc/net/tcp
+		mapfile -O ${#sockets[@]} sockets </proc/net/tcp6
+		[[ ${sockets[*]} == *":0000 0A "* ]]
+		;;
+	*) [[ $(rdma resource show cm_id) == *LISTEN* ]] ;;
+	esac
+}
+
+# start BUILD brief|endless: leaves the id of each side in pids
+start() {
+	commands "$@"
+	pids=()
+	if [ ${#server[@]} -gt 0 ]; then
+		LD_LIBRARY_PATH=$1/lib nice "${server[@]}" >server.log 2>&1 &
+		pids[server]=$!
+		until listening; do
+			[ -d /proc/$! ] || fail "the server did not start on $1"
+			pause
+		done
+	fi
+	LD_LIBRARY_PATH=$1/lib nice "${client[@]}" >client.log 2>&1 &
+	pids[client]=$!
+}
+
+# move_data BUILD
+move_data() {
+	local side
+	start "$1" brief
+	for side in client ${pids[server]:+server}; do
+		wait "${pids[$side]}" || fail "the $side failed on $1"
+	done
+	grep "$proof" client.log || fail "no data was moved on $1"
+	sent 20 || fail "the data did not go through rxe0 on $1"
+}
+
+# check_libraries BUILD: two processes have QPs, and use that build and no
+# other; leaves their ids in users
+check_libraries() {
+	local pid file qps libraries
+	users=()
+	qps=$(rdma resource show qp)
+	while [[ $qps =~ \ pid\ ([0-9]+)(.*) ]]; do
+		users[BASH_REMATCH[1]]=${BASH_REMATCH[1]}
+		qps=${BASH_REMATCH[2]}
+	done
+	[ ${#users[@]} -eq 2 ] || fail "${#users[@]} processes have QPs on $1"
+	for pid in "${users[@]}"; do
+		libraries=$(grep -oE '/.*/lib(ibverbs|rdmacm|rspreload|rxe)[-.].*' "/proc/$pid/maps")
+		while read -r file; do
+			[ "${file%/*}" -ef "$1/lib" ] || fail "$file is not from $1"
+		done <<<"$libraries"
+	done
+}
+
+# remove_device base|ours SECONDS: adds to fates how each side takes the
+# removal. One that has not ended in that time hangs.
+remove_device() {
+	local side fate status removed patience enough=$((packets + 300))
+	start "${builds[$1]}" endless
+	until sent $enough; do
+		[ -d "/proc/${pids[client]}" ] || fail "the client ended early on $1"
+		pause
+	done
+	check_libraries "${builds[$1]}"
+	# libfabric 1.17 uses a closed endpoint if a message arrives just before the
+	# disconnect. A stopped rank takes that race away.
+	[ "$name" != mpirun ] || kill -STOP "${users[-1]}"
+	rdma link delete rxe0
+	removed=$SECONDS
+	for side in "${!pids[@]}"; do
+		patience=$2
+		[[ $1 != ours || ${fates[base $side]} != *hangs* ]] || patience=$short_wait
+		while [ -d "/proc/${pids[$side]}" ] && [ $SECONDS -le $((removed + patience)) ]; do
+			pause
+		done
+		fate=hangs
+		if [ ! -d "/proc/${pids[$side]}" ]; then
+			status=0
+			wait "${pids[$side]}" || status=$?
+			case $status in
+			132 | 134 | 135 | 136 | 139) fate=crashes ;;
+			*) fate=exits ;;
+			esac
+		fi
+		echo "After the removal, on $1, the $side $fate"
+		fates[$1 $side]+=$fate
+	done
+	kill -KILL "${pids[@]}" "${users[@]}" || true
+	wait
+}
+
+# Ours may crash or hang only where the base does that too.
+no_worse() {
+	local side fate
+	for side in "${!pids[@]}"; do
+		fate=${fates[ours $side]}
+		[[ $fate == exits || ${fates[base $side]} == *$fate* ]] || return 1
+	done
+}
+
+plug() {
+	rdma link add rxe0 type rxe netdev net0
+	packets=0
+}
+
+declare -A pids fates
+declare -A builds=([base]=$T_BUILD/unpatched [ours]=$T_BUILD)
+# The shell reports here each program that a signal has ended.
+exec 2>shell.log
+
+plug
+move_data "${builds[base]}"
+remove_device base $short_wait
+plug
+move_data "${builds[ours]}"
+remove_device ours $long_wait
+
+# A program's fate can depend on where the removal finds it.
+for _ in 1 2 3; do
+	! no_worse || exit 0
+	plug
+	remove_device base $long_wait
 done
-"$program" "${client[@]}" | tee output
-wait $!
-grep -q "$proof" output
+no_worse || fail "it fares worse on ours"
