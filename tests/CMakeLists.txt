@@ -112,8 +112,8 @@ endforeach()
 # guest/dropin/differential.py runs the base's binary on both builds.
 if (UNPATCHED)
   file(GLOB CALLS CONFIGURE_DEPENDS differential/*.c)
-  add_executable(calls ${CALLS})
-  target_link_libraries(calls PRIVATE test-helpers)
+  add_executable(differential ${CALLS})
+  target_link_libraries(differential PRIVATE test-helpers)
 endif()
 
 foreach(SUITE host guest)

@@ -81,6 +81,14 @@ void post_recv_on(struct ibv_qp *qp);
 void poll_cq_on(struct ibv_cq *cq);
 void query_qp_on(struct ibv_qp *qp);
 
+/* cm.c */
+
+/*
+ * Destroys a request or a listener, if there is one. An iWARP id that waits for
+ * an answer would otherwise keep its process from exiting for ten seconds.
+ */
+bool destroy_passive_id(void);
+
 /* rsocket.c */
 
 extern bool uses_rsockets;

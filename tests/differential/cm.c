@@ -17,6 +17,7 @@ struct id {
 	struct rdma_cm_id *id;
 	enum state state;
 	bool sync;
+	bool is_request;
 	/* A request that has been accepted or rejected. */
 	bool answered;
 	/* It has sent a request or a reply, and read no event since. */
@@ -301,9 +302,16 @@ static void establish(struct id *id)
 		id->state = CONNECTED;
 }
 
+/* An iWARP id cannot end until its request is answered, or for ten seconds. */
+static bool is_slow_to_end(struct id *id)
+{
+	return id->state == CONNECTING &&
+	       id->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 static void disconnect(struct id *id)
 {
-	if (!ID_CALL(id, rdma_disconnect))
+	if (!is_slow_to_end(id) && !ID_CALL(id, rdma_disconnect))
 		id->state = ENDED;
 }
 
@@ -313,7 +321,7 @@ static void adopt(struct rdma_cm_id *request, bool sync)
 
 	note_fields(request);
 	if (id) {
-		*id = (struct id){ request, REQUESTED, sync };
+		*id = (struct id){ request, REQUESTED, sync, true };
 		return;
 	}
 	CALL(rdma_reject(request, NULL, 0), ", rdma_reject()");
@@ -409,6 +417,8 @@ static void toggle_group(struct id *id)
 
 static void destroy_id(struct id *id)
 {
+	if (is_slow_to_end(id))
+		return;
 	if (chance(50)) {
 		note("rdma_destroy_ep(%s)", describe(id));
 		rdma_destroy_ep(id->id);
@@ -420,6 +430,21 @@ static void destroy_id(struct id *id)
 		return;
 	}
 	id->id = NULL;
+}
+
+bool destroy_passive_id(void)
+{
+	struct id *id, *last = NULL;
+
+	for (id = ids; id < ids + T_COUNT(ids); id++)
+		if (id->id && (id->is_request || (id->state == LISTENING && !last)))
+			last = id;
+	if (!last)
+		return false;
+	note("rdma_destroy_ep(%s)", describe(last));
+	rdma_destroy_ep(last->id);
+	last->id = NULL;
+	return true;
 }
 
 static void transfer(struct id *id)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * "calls peer" is the other end of connections. "calls" alone reads lines of
- * "SEED CALLS" and prints each episode, followed by an empty line.
+ * With the argument "peer" this is the other end of connections. Without, it
+ * reads lines of "SEED CALLS" and prints each episode, then an empty line.
  */
 #include <signal.h>
 #include <stdarg.h>
@@ -11,8 +11,9 @@
 
 #include "calls.h"
 
-/* A call hangs if it sleeps through this many signals, or runs for this long. */
+/* A call hangs if it sleeps through this many signals, spins, or takes this long. */
 #define MAX_SIGNALS 15
+#define MAX_BUSY_SAMPLES 300
 #define MAX_SECONDS 15
 #define IDLE_SAMPLES 3
 
@@ -87,6 +88,15 @@ static void interrupt(int signal)
 {
 }
 
+static void end_call(void)
+{
+	settle();
+	note_usage();
+	note("\n");
+	transcript->calls++;
+	age_limit();
+}
+
 static void run_episode(unsigned int seed, unsigned int calls)
 {
 	/* Percentages of verbs and of CM calls; the rest is rsockets. */
@@ -113,14 +123,11 @@ static void run_episode(unsigned int seed, unsigned int calls)
 		    share < mix[0]	    ? verbs_actions :
 		    share < mix[0] + mix[1] ? cm_actions :
 					      rsocket_actions);
-		if (!transcript->in_call)
-			continue;
-		settle();
-		note_usage();
-		note("\n");
-		transcript->calls++;
-		age_limit();
+		if (transcript->in_call)
+			end_call();
 	}
+	while (destroy_passive_id())
+		end_call();
 }
 
 /*
@@ -129,7 +136,7 @@ static void run_episode(unsigned int seed, unsigned int calls)
  */
 static void supervise(pid_t child)
 {
-	unsigned int calls = 0, idle = 0, signals = 0;
+	unsigned int calls = 0, idle = 0, busy = 0, signals = 0;
 	double since = t_now();
 	int status;
 
@@ -137,17 +144,19 @@ static void supervise(pid_t child)
 		usleep(10000);
 		if (calls != transcript->calls) {
 			calls = transcript->calls;
-			idle = signals = 0;
+			idle = busy = signals = 0;
 			since = t_now();
 			continue;
 		}
+		busy += !guest_is_idle();
 		idle = guest_is_idle() && is_waiting(child) ? idle + 1 : 0;
 		if (idle == IDLE_SAMPLES) {
 			tgkill(child, child, SIGUSR1);
 			signals++;
 			idle = 0;
 		}
-		if (signals > MAX_SIGNALS || t_now() > since + MAX_SECONDS)
+		if (signals > MAX_SIGNALS || busy > MAX_BUSY_SAMPLES ||
+		    t_now() > since + MAX_SECONDS)
 			kill(child, SIGKILL);
 		if (t_now() > since + 2 * MAX_SECONDS)
 			T_FAIL("the kernel hangs after:\n%s", transcript->text);

@@ -14,6 +14,8 @@ struct sock {
 	int fd;
 	enum state state;
 	bool datagram, nonblocking;
+	/* For sending, or for accepting if it listens. */
+	bool shut;
 };
 
 bool uses_rsockets;
@@ -27,10 +29,10 @@ static const char *describe(const struct sock *sock)
 	};
 	static char text[64];
 
-	snprintf(text, sizeof(text), "s%td %s %s %s", sock - socks,
+	snprintf(text, sizeof(text), "s%td %s %s %s%s", sock - socks,
 		 sock->datagram ? "datagram" : "stream",
 		 sock->nonblocking ? "nonblocking" : "blocking",
-		 states[sock->state]);
+		 states[sock->state], sock->shut ? " shut" : "");
 	return text;
 }
 
@@ -216,7 +218,9 @@ static void shut_down(struct sock *sock)
 	if (sock->datagram)
 		return;
 	note("for how %d, ", how);
-	SOCK_CALL(sock, rshutdown, how);
+	if (!SOCK_CALL(sock, rshutdown, how) &&
+	    how != (sock->state == LISTENING ? SHUT_WR : SHUT_RD))
+		sock->shut = true;
 }
 
 static void close_sock(struct sock *sock)
