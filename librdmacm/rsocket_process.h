@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "indexer.h"
@@ -29,6 +30,27 @@ struct rs_process {
 
 static struct rs_process unmapped_process = { .is_first = true };
 static struct rs_process *process = &unmapped_process;
+
+/* A child loses process->sockets, and finds its arrays here to free them. */
+static struct index_map sockets_copy;
+
+static int rs_record_socket(int index, void *rs)
+{
+	int ret = idm_set(&process->sockets, index, rs);
+
+	sockets_copy = process->sockets;
+	return ret;
+}
+
+static void rs_free_parents_record(void)
+{
+	struct index_map map = sockets_copy;
+	int i;
+
+	sockets_copy = process->sockets;
+	for (i = 0; i < IDX_ARRAY_SIZE; i++)
+		free(map.array[i]);
+}
 
 /* In rsocket.c: resets the state that belonged to the parent's threads. */
 static void rs_forget_parent(void);

@@ -12,6 +12,18 @@ static void __attribute__((constructor)) unbuffer(void)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/*
+ * pthread_cancel() unwinds frames without unpoisoning them, and the sanitizer
+ * then reports its own call to sigaltstack().
+ */
+const char *__asan_default_suppressions(void);
+const char *__asan_default_suppressions(void)
+{
+	return "interceptor_name:sigaltstack";
+}
+#endif
+
 void t_fail(const char *file, int line, const char *format, ...)
 {
 	va_list args;

@@ -113,8 +113,6 @@ static void arguments(void)
 	T_ERRNO(rdma_post_recv(id, NULL, &whole, 1, mr), -1, EINVAL);
 	T_ERRNO(rdma_post_recv(id, NULL, buffer, 8, NULL), -1, EINVAL);
 	T_ERRNO(rdma_post_read(id, NULL, buffer, 8, NULL, 0, 0, 0), -1, EINVAL);
-	T_ERRNO(rdma_post_ud_send(id, NULL, buffer, 8, mr, 0, NULL, 0), -1,
-		EINVAL);
 	T_ERRNO(rdma_post_sendv(id, NULL, NULL, -1, 0), -1, EINVAL);
 	T_ERRNO(rdma_post_recvv(id, NULL, NULL, -1), -1, EINVAL);
 	T_ERRNO(rdma_dereg_mr(NULL), -1, EINVAL);

@@ -153,9 +153,19 @@ static int completed(int ret)
 
 static int had_srq(int ret)
 {
-	if (!ret)
-		rdma_destroy_srq(id);
-	return ret;
+	struct rdma_cm_id before = *id;
+
+	if (ret)
+		return ret;
+	rdma_destroy_srq(id);
+	/* As upstream's does, it forgets the CQs even if a QP still uses them. */
+	if (id->qp) {
+		id->send_cq = before.send_cq;
+		id->recv_cq = before.recv_cq;
+		id->send_cq_channel = before.send_cq_channel;
+		id->recv_cq_channel = before.recv_cq_channel;
+	}
+	return 0;
 }
 
 static int had_qp(int ret)
@@ -272,6 +282,27 @@ static void try_transitions(void)
 	TRY(CHANGES, rdma_disconnect(id));
 }
 
+/* An id that was sent is gone, so this takes it back. */
+static int sent(int ret, int sock, struct rdma_event_channel *channel)
+{
+	if (!ret)
+		T_OK(rdma_receive_id(sock, channel, slot(), NULL, NULL));
+	return ret;
+}
+
+static void try_hand_over(void)
+{
+	struct rdma_event_channel *channel = synchronous ? NULL : id->channel;
+	struct rdma_cm_id *other;
+	int ends[2];
+
+	T_OK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends));
+	TRY(KEEPS, rdma_receive_id(ends[1], channel, &other, NULL, NULL));
+	TRY(CHANGES, sent(rdma_send_id(ends[0], id, NULL, 0), ends[1], channel));
+	T_OK(close(ends[0]));
+	T_OK(close(ends[1]));
+}
+
 static void try_all(void)
 {
 	set_up();
@@ -280,6 +311,7 @@ static void try_all(void)
 	try_transfers();
 	try_transitions();
 	try_addrinfo();
+	try_hand_over();
 	TRY(KEEPS, rdma_migrate_id(id, synchronous ? spare_channel : NULL));
 	TRY(KEEPS, NOTHING(rdma_destroy_qp(id)));
 	TRY(KEEPS, rdma_destroy_id(id));
@@ -294,6 +326,8 @@ static void try_datagram_id(void)
 	TRY(KEEPS, rdma_accept(id, NULL));
 	qp_init.qp_type = IBV_QPT_UD;
 	T_OK(rdma_create_qp(id, NULL, &qp_init));
+	T_ERRNO(rdma_post_ud_send(id, NULL, buffer, 0, &mr, 0, NULL, 0), -1,
+		EINVAL);
 	T_ERRNO(rdma_post_sendv(id, NULL, &sge, 1, 0), -1, EINVAL);
 	T_ERRNO(rdma_post_readv(id, NULL, &sge, 1, 0, 8, 0), -1, EINVAL);
 	T_ERRNO(rdma_post_writev(id, NULL, &sge, 1, 0, 8, 0), -1, EINVAL);

@@ -21,7 +21,9 @@ for program in cm_objects cm_life; do
 	trace "$T_BUILD/unpatched" $program
 	calls begin end | sort | uniq -c >cm-base
 	trace "$T_BUILD" $program
-	calls begin end | sort | uniq -c >cm-ours
+	# Each of three last ids deallocates the default PD, for one fcntl more.
+	[ "$(calls begin end | grep -cx fcntl)" -le 3 ]
+	calls begin end | grep -vx fcntl | sort | uniq -c >cm-ours
 	grep 'write\|ioctl' cm-ours
 	diff cm-base cm-ours
 done
