@@ -3,6 +3,7 @@
  * With the argument "peer" this is the other end of connections. Without, it
  * reads lines of "SEED CALLS" and prints each episode, then an empty line.
  */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -88,6 +89,15 @@ static void interrupt(int signal)
 {
 }
 
+/* Upstream can follow a freed channel, and write its commands to any number. */
+static void hide_output(void)
+{
+	int fd = open("/dev/null", O_WRONLY);
+
+	T_EQUAL(dup2(fd, STDOUT_FILENO), STDOUT_FILENO);
+	close(fd);
+}
+
 static void end_call(void)
 {
 	settle();
@@ -113,6 +123,7 @@ static void run_episode(unsigned int seed, unsigned int calls)
 	device = chance(60) ? rxe : siw;
 	T_OK(sigaction(SIGUSR1, &action, NULL));
 	signal(SIGPIPE, SIG_IGN);
+	hide_output();
 	watch_process();
 	note("%s\n", device.driver);
 

@@ -2,6 +2,7 @@
 /* Random calls to rsockets, which talk to each other. */
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <rdma/rsocket.h>
@@ -97,11 +98,24 @@ static void accept_sock(struct sock *sock)
 		*new = (struct sock){ new->fd, CONNECTED };
 }
 
+/* How far a non-blocking connect gets depends on who may preempt it. */
+static void allow_preemption(bool allow)
+{
+	struct sched_param param = { .sched_priority = !allow };
+
+	T_OK(sched_setscheduler(0, (allow ? SCHED_OTHER : SCHED_FIFO) |
+				   SCHED_RESET_ON_FORK, &param));
+}
+
 static void connect_sock(struct sock *sock)
 {
 	struct sockaddr_in address = destination(sock);
+	int result;
 
-	if (!SOCK_CALL(sock, rconnect, (void *)&address, sizeof(address)))
+	allow_preemption(!sock->nonblocking);
+	result = SOCK_CALL(sock, rconnect, (void *)&address, sizeof(address));
+	allow_preemption(true);
+	if (!result)
 		sock->state = CONNECTED;
 	else if (errno == EINPROGRESS)
 		sock->state = CONNECTING;

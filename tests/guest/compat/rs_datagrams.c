@@ -31,6 +31,15 @@ static void bind_inherited(void *unused)
 	T_OK(rclose(datagram));
 }
 
+static void bind_in_chroot(void *unused)
+{
+	char jail[] = "/tmp/jailXXXXXX";
+
+	rdma_free_devices(T_CHECK(rdma_get_devices(NULL)));
+	T_OK(chroot(T_CHECK(mkdtemp(jail))));
+	bind_to(rsocket(AF_INET, SOCK_DGRAM, 0), 0);
+}
+
 /* Before a peer has answered, datagrams go by UDP, with a header. */
 static void send_inherited(void *port)
 {
@@ -59,6 +68,7 @@ int main(void)
 	char got[64];
 
 	device = t_plug("rxe", 0);
+	t_wait(t_spawn(bind_in_chroot, NULL));
 	datagram = rsocket(AF_INET, SOCK_DGRAM, 0);
 	t_wait(t_spawn(bind_inherited, NULL));
 

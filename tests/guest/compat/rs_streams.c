@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 
 #include "rsockets.h"
@@ -43,6 +44,29 @@ static void lenient_calls(void)
 	T_OK(t_rs_recv(pair.client));
 	T_OK(rshutdown(pair.client, SHUT_RDWR));
 	T_OK(rclose(pair.client));
+}
+
+/* The client takes the last descriptor, so its request is refused. */
+static void accept_after_shortage(void)
+{
+	int client = t_rs_socket(), spare = dup(STDIN_FILENO);
+	struct rlimit usual, low;
+
+	T_OK(close(spare));
+	T_OK(getrlimit(RLIMIT_NOFILE, &usual));
+	low = (struct rlimit){ spare + 1, usual.rlim_max };
+	T_OK(setrlimit(RLIMIT_NOFILE, &low));
+	T_EQUAL(t_rs_connect(client, t_rs_name(listener)), -1);
+	T_OK(setrlimit(RLIMIT_NOFILE, &usual));
+	T_OK(rclose(client));
+
+	client = t_rs_socket();
+	T_OK(t_rs_connect(client, t_rs_name(listener)));
+	/* The service thread queues the connection a moment later. */
+	sleep(1);
+	spare = raccept(listener, NULL, NULL);
+	T_CHECK(spare >= 0);
+	t_rs_close((struct t_rs_pair){ client, spare });
 }
 
 static void read_inherited(void *arg)
@@ -149,6 +173,7 @@ int main(int argc, char *argv[])
 	listener = t_rs_listener(&device);
 	RUN(accepted_inherits_nonblock);
 	RUN(lenient_calls);
+	RUN(accept_after_shortage);
 	RUN(child_reads_names);
 	RUN(close_after_abandoned_calls);
 #if T_BASE >= 65

@@ -48,6 +48,7 @@ class Rule:
 
 LIMITED = r"(?m)^limit\("
 NO_DEVICE = r"(?m)^(limit|chroot)\("
+REPEATED_CONNECT = r"rconnect\(.* connect(ing|ed).*\) = (0|-1 EINPROGRESS)"
 # An id's fields, and the event that it holds.
 FIELDS = r"(?: \[\w*\])?(?: RDMA_CM_EVENT_\w+)?"
 SAME_FIELDS = rf"(?P<fields>{FIELDS})"
@@ -58,8 +59,8 @@ SEND = r"(rsend|rwritev)"
 TRANSFER = r"(rsend|rwritev|rrecv)"
 
 # A call that succeeds on the base may fail on ours only by one of these, where
-# the kernel's sockets fail too, the base's list is falsely empty, or the base
-# has corrupted its heap.
+# the kernel's sockets fail too, or the base has a falsely empty list, another
+# call's event, an unusable id or a corrupt heap.
 FALSE_SUCCESSES = [
     Rule("a send fails with EPIPE",
          rf"{SEND}\(.* shut\): \d+ -> -1 EPIPE", parts=True),
@@ -75,6 +76,16 @@ FALSE_SUCCESSES = [
     Rule("`ibv_get_device_list` fails with EMFILE",
          r"(rdma_get_devices|ibv_get_device_list)\(\): 0( count=0)? -> "
          r"-1 EMFILE( count=0)?", after=LIMITED, parts=True),
+    Rule("reports a failed connect as the end of the stream",
+         r"rrecv\(.* stream \w+ (ended|connecting)\): 0 hash=0 -> "
+         r"-1 ECONNREFUSED hash=0", parts=True),
+    Rule("A synchronous call waits for its own event",
+         r"(rdma_connect\(.* sync .*\): 0 \[\w*\] RDMA_CM_EVENT_\w+_RESOLVED|"
+         r"rdma_disconnect\(.* sync .*\): 0 \[\w*\] RDMA_CM_EVENT_ESTABLISHED)"
+         rf" -> -1 E(CONNREFUSED|INTR){FIELDS}", parts=True),
+    Rule("A request that has no device is dropped",
+         r"rdma_get_cm_event\(.*\): 0 RDMA_CM_EVENT_CONNECT_REQUEST .* \[\] "
+         r"-> -1 E(AGAIN|INTR)", parts=True),
     Rule("is not set up while no device can be opened",
          r"rbind\(.* datagram \w+ fresh\): 0 -> -1 (ENODEV|EMFILE)",
          after=NO_DEVICE, parts=True),
@@ -115,11 +126,11 @@ RULES = [
          r"rdma_get_request\(.* sync \w+ (?!listening)\w+\): "
          rf"-1 EINTR{FIELDS} -> -1 EINVAL{FIELDS}", parts=True),
     Rule("errno is the true cause",
-         r"rdma_get_devices\(\): -1 ENODEV count=0 -> -1 EMFILE count=0",
-         after=LIMITED),
+         r"rdma_get(_devices|addrinfo)\(\): -1 ENODEV( count=0)? -> "
+         r"-1 EMFILE( count=0)?", after=LIMITED),
     Rule("that lacked descriptors can be repeated, and `rdma_get_request`",
          rf"(rbind|rconnect|rdma_(bind|resolve)_addr)\(.*\): -1 EINVAL{FIELDS}"
-         rf" -> (0|-1 EMFILE){FIELDS}",
+         rf" -> (0|-1 EMFILE|-1 ENODEV){FIELDS}",
          after=r"(?s)limit\(.*(bind|connect|_addr)\([^\n]* = -1 E(NODEV|PERM)",
          parts=True),
     Rule("A device that could not be opened is tried again",
@@ -133,6 +144,19 @@ RULES = [
     Rule("`ibv_get_device_list` fails with EMFILE",
          r"rbind\(.* datagram \w+ fresh\): descriptors \+(4, threads \+0|"
          r"11, threads \+2)", after=r"(?s)limit\(.* = -1 EMFILE", parts=True),
+    Rule("A device that could not be opened is tried again",
+         rf"rdma_resolve_addr\(.* sync .*\): -1 EPERM{FIELDS} -> 0{FIELDS}",
+         after=LIMITED, parts=True),
+    Rule("A listener can be destroyed or migrated",
+         r"rdma_(migrate_id|destroy_id|destroy_ep)\(.* sync \w+ listening\): "
+         rf"hang -> 0?{FIELDS}", after=r"rdma_get_request\(.*\) = 0"),
+    Rule("`rdma_destroy_qp` detaches the QP",
+         r"rdma_destroy_(qp|ep)\(.* udp .*\): descriptors -[12], threads \+0",
+         after=r"rdma_join_multicast\(.*\) = 0", parts=True),
+    Rule("repeating it after EINTR resumes it",
+         rf"rdma_connect\(.* sync .*\): -1 EINVAL{FIELDS} -> "
+         rf"(0|-1 EINTR|-1 ECONNREFUSED){FIELDS}",
+         after=r"rdma_connect\(.* sync .*\) = -1 EINTR", parts=True),
     Rule("a thread with its own descriptors",
          rf"{FIRST_USE}: descriptors \+[0-3], threads \+[01]",
          after=LIMITED, parts=True, case="variable"),
@@ -161,13 +185,13 @@ RULES = [
          r"raccept\(.* nonblocking listening\): -1 EINTR -> -1 EAGAIN",
          after=r"rshutdown\(.* nonblocking listening"),
     Rule("where upstream later uses the freed socket",
-         r".*crash -> .*",
-         after=r"rconnect\(.* connect(ing|ed).*\) = (0|-1 EINPROGRESS)"),
+         r".*(crash|hang) -> .*", after=REPEATED_CONNECT),
     Rule("do not fit the socket's type or state",
          r"raccept\(.* (stream \w+ (?!listening).*\): -1 EBADF -> -1 EINVAL|"
          r"datagram .*\): -1 EBADF -> -1 EOPNOTSUPP)"),
     Rule("a repeated `rconnect` tells why the first failed",
-         r"rconnect\(.* stream .*\): -1 ENOTCONN -> -1 E(CONNREFUSED|MFILE)",
+         r"rconnect\(.* stream .*\): -1 ENOTCONN -> "
+         r"-1 E(CONNREFUSED|MFILE|INVAL)",
          after=r"rconnect\(.*\) = -1", parts=True),
     Rule("cannot make a QP gives -1 and the cause",
          r"(rsendto|rconnect)\(.* datagram .*\): -1 ENOENT -> -1 EINVAL"),
@@ -179,6 +203,27 @@ RULES = [
          parts=True),
     Rule("`rclose` returns for a socket with I/O mappings",
          r"rclose\(.*\): hang -> 0", after=r"riomap\(.*\) = \d"),
+    Rule("`raccept` fails with EMFILE",
+         r"raccept\(.* listening.*\): -1 E(AGAIN|INTR) -> -1 EMFILE",
+         after=LIMITED),
+    Rule("crashes on a socket without an id or device",
+         r"for option 1\.2, rsetsockopt\(.* listening.*\): "
+         r"crash -> -1 EINVAL"),
+    Rule("SO_KEEPALIVE starts no thread",
+         r"for option 1\.9, rsetsockopt\(.* datagram .*\): "
+         r"descriptors -2, threads -1", parts=True),
+    Rule("A datagram socket notices the removal",
+         r".*: descriptors (\+1, threads \+0|\+[35], threads \+1|"
+         r"\+7, threads \+2)", after=r"datagram \w+ fresh\) = -1 .*\Z",
+         parts=True, case="variable"),
+    Rule("where upstream later uses the freed socket",
+         r"rclose\(.* stream .*\): descriptors -2, threads -1",
+         after=REPEATED_CONNECT, parts=True),
+    Rule("A transfer on a socket that is not connected",
+         rf"{SEND}\(.* (ended|connecting)\): -1 ECONNRESET -> "
+         r"-1 ECONNREFUSED"),
+    Rule("errno is the true cause",
+         r"rconnect\(.* stream .*\): -1 EPERM -> -1 ENODEV", after=NO_DEVICE),
     Rule("Closing a listener closes the connections",
          r"rclose\(.* listening.*\): descriptors -\d+, threads \+0",
          parts=True),
@@ -191,7 +236,8 @@ class Program:
     def __init__(self, build, *arguments):
         self.build = build
         self.process = subprocess.Popen(
-            [BASE / "tests/differential", *arguments], text=True, bufsize=1,
+            [BASE / "tests/differential", *arguments], errors="replace",
+            bufsize=1,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             env={**os.environ, "LD_LIBRARY_PATH": f"{build}/lib"})
         atexit.register(self.process.kill)
