@@ -17,6 +17,17 @@ bool verbs_thread_is_ours(clockid_t thread)
 	return !clock_gettime(thread, &time) || errno != EINVAL;
 }
 
+/* True for a signal too, or frequent ones would keep a child waiting for ever. */
+static bool times_out(struct verbs_mutex *mutex, clockid_t owner)
+{
+	/* Not struct timespec, which may have 64-bit members on 32-bit machines */
+	const long patience[2] = { 0, 100000000 };
+
+	return syscall(SYS_futex, &mutex->owner, FUTEX_WAIT_PRIVATE, owner,
+		       patience) && errno != EAGAIN;
+}
+
+/* The clock is read last, since a sandbox need not allow that system call. */
 void verbs_mutex_wait(struct verbs_mutex *mutex)
 {
 	int saved_errno = errno;
@@ -24,9 +35,9 @@ void verbs_mutex_wait(struct verbs_mutex *mutex)
 
 	mutex->waiters++;
 	do {
-		while ((owner = mutex->owner) && verbs_thread_is_ours(owner))
-			syscall(SYS_futex, &mutex->owner, FUTEX_WAIT_PRIVATE,
-				owner, NULL);
+		while ((owner = mutex->owner) &&
+		       (!times_out(mutex, owner) || verbs_thread_is_ours(owner)))
+			;
 	} while (!atomic_compare_exchange_strong(&mutex->owner, &owner,
 						 verbs_thread()));
 	mutex->waiters--;

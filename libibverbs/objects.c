@@ -198,7 +198,8 @@ int verbs_object_destroyed(struct verbs_object *object, int ret)
 {
 	struct verbs_objects *objects;
 
-	if (object && object->listed && ret)
+	/* After any other error, another process may have destroyed it */
+	if (object && object->listed && ret == EBUSY)
 		verbs_ledger_restore(object);
 	if (!object || ret)
 		return ret;
@@ -229,13 +230,13 @@ void verbs_object_reparent(struct verbs_object *object, void *parent)
 }
 
 static void release_or_keep(struct ibv_context *context, void *ptr,
-			    int (*release)(void *ptr))
+			    int (*release)(void *ptr), bool busy)
 {
 	struct verbs_objects *objects = get_objects(context);
 	struct verbs_object *object;
 
 	verbs_context_get(context);
-	if (release(ptr)) {
+	if (busy || release(ptr)) {
 		verbs_mutex_lock(&objects->lock);
 		object = verbs_object_lookup(objects, ptr);
 		if (object) {
@@ -254,7 +255,8 @@ static int release_pd(void *pd)
 
 void verbs_pd_release(struct ibv_pd *pd)
 {
-	release_or_keep(pd->context, pd, release_pd);
+	/* The program has not let go of the PD, so its persistent MRs stay */
+	release_or_keep(pd->context, pd, release_pd, verbs_has_persistent(pd));
 }
 
 static int release_xrcd(void *xrcd)
@@ -264,7 +266,7 @@ static int release_xrcd(void *xrcd)
 
 void verbs_xrcd_release(struct ibv_xrcd *xrcd)
 {
-	release_or_keep(xrcd->context, xrcd, release_xrcd);
+	release_or_keep(xrcd->context, xrcd, release_xrcd, false);
 }
 
 static void uncount_item(struct address_item *item, void *unused)

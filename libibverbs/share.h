@@ -174,5 +174,7 @@ void verbs_v1_hold_new_pd(struct verbs_object *object);
 
 /* share_persist.c */
 void verbs_destroy_persistent(struct verbs_share *share, uint32_t pd_handle);
+int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle);
+bool verbs_has_persistent(struct ibv_pd *pd);
 
 #endif

@@ -74,6 +74,8 @@ enum verbs_share_area {
 	SHARE_TICKETS = 8,
 	/* Mark, by PD and handle: the MR is persistent */
 	SHARE_PERSISTENT = 9,
+	/* Mark, by handle and a hash of its keys: which MR that was */
+	SHARE_PERSISTENT_KEYS = 10,
 
 	/* Version 1 alone uses these; see share_v1.c */
 	SHARE_V1_CREATOR = 1,

@@ -121,8 +121,7 @@ int verbs_ledger_destroying(struct verbs_object *object)
 	ret = verbs_share_erase(share, SHARE_LEDGER, SHARE_LEDGER_BITS,
 				*object->handle);
 	if (!ret)
-		ret = verbs_share_erase(share, SHARE_PERSISTENT,
-					SHARE_PERSISTENT_BITS, *object->handle);
+		ret = verbs_unmark_persistent(share, *object->handle);
 	if (ret)
 		errno = ret;
 	return ret;

@@ -194,20 +194,19 @@ int verbs_share_dealloc_pd(struct verbs_object *object, struct ibv_pd *pd)
 
 /*
  * A creator also unimports its struct after a two-argument importer has
- * destroyed the PD. So it marks the handle only while an importer holds it.
+ * destroyed the PD, when the handle may name another. So it releases the PD only
+ * if it has a hold, which prevents that.
  */
 void verbs_share_unimport_pd(struct verbs_object *object)
 {
 	struct verbs_share *share;
 	int cancel_state;
 
-	if (!object || (!object->thread && !object->hold) ||
-	    !verbs_is_shared(object->context) || is_forked_copy(object))
+	if (!object || !object->hold || is_forked_copy(object))
 		return;
 	cancel_state = verbs_sharing_lock(object->context);
 	share = verbs_share_attach(object->context);
-	if (share && verbs_share_pd_is_held(share, *object->handle) &&
-	    !verbs_ledger_remove(object))
+	if (share && !verbs_ledger_remove(object))
 		let_go(share, object, *object->handle);
 	verbs_sharing_unlock(object->context, cancel_state);
 }

@@ -6,6 +6,56 @@
 
 #include "share.h"
 
+static struct verbs_range any_keys(struct verbs_share *share, uint64_t handle)
+{
+	return share_range(share->id, SHARE_PERSISTENT_KEYS,
+			   handle << SHARE_PERSISTENT_BITS,
+			   1U << SHARE_PERSISTENT_BITS);
+}
+
+/*
+ * A process that does not know of an MR's mark may destroy it and leave the
+ * mark, so the keys that the handle has now tell whether it is the same MR.
+ */
+static int present_keys(struct verbs_share *share, uint32_t handle,
+			struct verbs_range *mark)
+{
+	struct ibv_pd pd = { .context = share->context };
+	struct verbs_mr now;
+	uint32_t hash;
+	int ret = ibv_cmd_query_mr(&pd, &now, handle);
+
+	if (ret)
+		return ret == EINVAL ? ENOENT : ret;
+	hash = (now.ibv_mr.lkey * 31 + now.ibv_mr.rkey) * 0x9e3779b1;
+	*mark = verbs_byte(any_keys(share, handle).start +
+			   (hash >> (32 - SHARE_PERSISTENT_BITS)));
+	return 0;
+}
+
+int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle)
+{
+	if (handle >> SHARE_PERSISTENT_BITS)
+		return 0;
+	return share_mark(share, any_keys(share, handle), false) ?:
+	       verbs_share_erase(share, SHARE_PERSISTENT, SHARE_PERSISTENT_BITS,
+				 handle);
+}
+
+/* Returns an errno if the MR is still there. */
+static int destroy_marked(struct verbs_share *share, uint32_t handle)
+{
+	struct verbs_range keys;
+	int ret = present_keys(share, handle, &keys);
+
+	if (!ret && verbs_find_lock(share_fd(share), &keys) == F_WRLCK)
+		ret = verbs_destroy_handle(share->context, &verbs_mr_type, handle);
+	if (ret && ret != ENOENT)
+		return ret;
+	share_mark(share, any_keys(share, handle), false);
+	return 0;
+}
+
 /* The caller has the turn, and the PD has no holder. */
 void verbs_destroy_persistent(struct verbs_share *share, uint32_t pd_handle)
 {
@@ -18,11 +68,18 @@ void verbs_destroy_persistent(struct verbs_share *share, uint32_t pd_handle)
 	while (verbs_first_lock(fd, &found) == F_WRLCK) {
 		mark = verbs_byte(found.start);
 		if (!share_mark(share, mark, false) &&
-		    verbs_destroy_handle(share->context, &verbs_mr_type,
-					 mark.start - all.start))
+		    destroy_marked(share, mark.start - all.start))
 			share_mark(share, mark, true);
 		found = (struct verbs_range){ mark.end, all.end };
 	}
+}
+
+bool verbs_has_persistent(struct ibv_pd *pd)
+{
+	struct verbs_share *share = get_sharing(pd->context)->share;
+
+	return share && !(pd->handle >> SHARE_PERSISTENT_BITS) &&
+	       verbs_is_locked(share_fd(share), share_persistent(share->id, pd->handle));
 }
 
 static int persist(struct verbs_share *share, struct verbs_object *object,
@@ -30,16 +87,20 @@ static int persist(struct verbs_share *share, struct verbs_object *object,
 {
 	struct verbs_range mark =
 		verbs_byte(share_persistent(share->id, mr->pd->handle).start + mr->handle);
-	int ret = 0;
+	struct verbs_range keys;
+	int ret = present_keys(share, mr->handle, &keys);
 
-	/* Version 1 would not clear the mark when it destroys the MR */
-	if (!share_is_v1(share))
-		ret = share_mark(share, mark, true);
 	if (ret)
 		return ret;
-	ret = verbs_share_erase(share, SHARE_LEDGER, SHARE_LEDGER_BITS, mr->handle);
+	/* Version 1 would not clear the marks when it destroys the MR */
+	if (!share_is_v1(share))
+		ret = verbs_unmark_persistent(share, mr->handle) ?:
+		      share_mark(share, keys, true) ?: share_mark(share, mark, true);
+	if (!ret)
+		ret = verbs_share_erase(share, SHARE_LEDGER, SHARE_LEDGER_BITS,
+					mr->handle);
 	if (ret) {
-		share_mark(share, mark, false);
+		verbs_unmark_persistent(share, mr->handle);
 		return ret;
 	}
 

@@ -10,11 +10,14 @@
  *
  * A listener needs more, which is in moved_listener.c.
  */
+#define _GNU_SOURCE
 #include <config.h>
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "cma.h"
@@ -81,6 +84,18 @@ int ucma_create_handle(int fd, uint64_t uid, uint32_t *handle)
 	return 0;
 }
 
+/* A listener keeps its files, and a daemon may dup2() over 0 to 2 meanwhile. */
+static int above_stdio(int fd)
+{
+	int moved = fd > STDERR_FILENO ? -1 :
+		    fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	if (moved < 0)
+		return fd;
+	close(fd);
+	return moved;
+}
+
 int ucma_open_parcel(void)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
@@ -90,7 +105,7 @@ int ucma_open_parcel(void)
 		return -1;
 	fd = channel->fd;
 	free(channel);
-	return fd;
+	return above_stdio(fd);
 }
 
 /* The parcel goes first, since a listener in it refers to ids in the others. */
@@ -227,7 +242,11 @@ int rdma_send_id(int sock, struct rdma_cm_id *id, const void *data,
 		memcpy(message.data, data, length);
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	if (message.is_listener)
+	/* If the channel refuses our commands, the id could not come back to it. */
+	if (ucma_move_handle(id->channel->fd, id->channel->fd,
+			     message.record.handle) < 0)
+		ret = -1;
+	else if (message.is_listener)
 		ret = send_listener(sock, id, &message);
 	else
 		ret = send_request(sock, id, &message);
@@ -237,11 +256,20 @@ int rdma_send_id(int sock, struct rdma_cm_id *id, const void *data,
 	return ret;
 }
 
-/* size is what recvmsg() returned. */
-static int check_message(const struct message *message, ssize_t size)
+/* A read gives 0 bytes for an empty message too. */
+static bool has_ended(int sock)
 {
-	if (size <= 0)
-		return size ? -1 : ERR(ECONNRESET);
+	struct pollfd fd = { .fd = sock, .events = POLLRDHUP };
+	int unread = 0;
+
+	return poll(&fd, 1, 0) == 1 && !ioctl(sock, FIONREAD, &unread) && !unread;
+}
+
+/* size is what recvmsg() returned. */
+static int check_message(int sock, const struct message *message, ssize_t size)
+{
+	if (!size && has_ended(sock))
+		return ERR(ECONNRESET);
 	if (size < offsetof(struct message, is_listener) ||
 	    message->magic != MESSAGE_MAGIC)
 		return ERR(EBADMSG);
@@ -290,7 +318,7 @@ static int check_can_receive(int sock, bool sync, size_t *length)
 		return -1;
 	if (!length || *length < sizeof(message.data)) {
 		size = recv(sock, &message, sizeof(message), MSG_PEEK);
-		if (size < 0 || (!check_message(&message, size) &&
+		if (size < 0 || (!check_message(sock, &message, size) &&
 				 check_room(&message, length)))
 			return -1;
 	}
@@ -315,7 +343,7 @@ static void collect_files(struct msghdr *header, struct ucma_files *files)
 			memcpy(&fd, CMSG_DATA(part) + at, sizeof(fd));
 			if (part->cmsg_type == SCM_RIGHTS &&
 			    files->count < UCMA_MAX_FILES)
-				files->fd[files->count++] = fd;
+				files->fd[files->count++] = above_stdio(fd);
 			else
 				close(fd);
 		}
@@ -396,7 +424,7 @@ int rdma_receive_id(int sock, struct rdma_event_channel *channel,
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	collect_files(&header, &files);
-	failed = check_message(&message, size) ||
+	failed = check_message(sock, &message, size) ||
 		 check_files(&message, header.msg_flags, &files) ||
 		 check_room(&message, length) ||
 		 take_id(channel, &message, &files, id);

@@ -350,7 +350,12 @@ static int address_fit(const struct sockaddr_storage *listening,
 static bool has_service(struct listener *listener, __be64 service)
 {
 	__be16 port = ucma_get_port((struct sockaddr *)&listener->address);
+	struct sockaddr_ib *ib = (void *)&listener->address;
 
+	if (ib->sib_family == AF_IB)
+		return be16toh(port) == (uint16_t)be64toh(service) &&
+		       (listener->id->ps == RDMA_PS_IB ||
+			listener->id->ps == (uint16_t)(be64toh(service) >> 16));
 	return (uint32_t)be64toh(service) ==
 	       ((uint32_t)listener->id->ps << 16 | be16toh(port));
 }

@@ -59,6 +59,8 @@ struct request {
 struct store {
 	/* Every process maps it here, which is where the MR expects it. */
 	struct store *address;
+	/* The device may have another name when it returns, or soon after. */
+	__be64 guid;
 	uint32_t pd_handle;
 	uint32_t mr_handle;
 	struct request inbox[MAX_WORKERS][CLIENTS_PER_WORKER];
@@ -88,11 +90,11 @@ void fail(const char *what, int error) __attribute__((noreturn));
 long pinned_kib(void);
 int open_fds(void);
 struct rdma_addrinfo *resolve(const struct options *options, int flags);
-struct ibv_context *open_device(const char *name);
+struct ibv_context *open_device(const char *name, __be64 guid);
 void import_shared(const struct options *options, struct shared *shared);
 void release_shared(struct shared *shared);
-void spawn(const char *path, char *argv[], const char *role, int *fds,
-	   int count);
+pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
+ 	   int count);
 
 /* An example may give up at its first error. These say which call it was. */
 #define CHECK(ok)                                                              \

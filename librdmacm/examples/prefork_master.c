@@ -18,6 +18,7 @@
 #define BACKLOG 1024
 /* Nothing announces that a device which has returned has its address again. */
 #define ADDRESS_RETRY_MS 100
+#define UPGRADE_SECONDS 30
 
 struct master {
 	const struct options *options;
@@ -33,6 +34,7 @@ struct master {
 	int workers[MAX_WORKERS];
 	/* The link to a new master that is starting, or -1 */
 	int successor;
+	pid_t successor_pid;
 };
 
 static void create_store(struct master *master)
@@ -62,14 +64,33 @@ static int start_process(struct master *master, const char *path,
 		[FD_DISPATCH] = master->dispatch,
 	};
 	int end = FD_WORKER_LINKS + master->options->workers, link[2];
+	pid_t pid;
 
 	CHECK(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link));
 	fds[FD_LINK] = link[1];
 	memcpy(&fds[FD_WORKER_LINKS], master->workers, sizeof(master->workers));
-	spawn(path, master->options->argv, role, &fds[FD_STORE],
-	      (is_master ? end : FD_DISPATCH) - FD_STORE);
+	pid = spawn(path, master->options->argv, role, &fds[FD_STORE],
+		    (is_master ? end : FD_DISPATCH) - FD_STORE);
+	if (is_master)
+		master->successor_pid = pid;
 	close(link[1]);
 	return link[0];
+}
+
+/* One that hangs has the device open, and would block its removal. */
+static void end_successor(struct master *master)
+{
+	char byte;
+
+	if (master->successor < 0)
+		return;
+	/* Once it has ended, its pid may be another process's. */
+	if (recv(master->successor, &byte, 1, MSG_DONTWAIT))
+		kill(master->successor_pid, SIGKILL);
+	close(master->successor);
+	master->successor = -1;
+	printf("master: the new master did not take over; pid %d goes on\n",
+	       getpid());
 }
 
 /* A worker runs our binary, even if a newer one has its name by now. */
@@ -120,7 +141,7 @@ static void start(struct master *master)
 	unsigned int i;
 	int queue[2];
 
-	shared->opened = open_device(options->device);
+	shared->opened = open_device(options->device, shared->store->guid);
 	if (!shared->opened)
 		return;
 	if (!ibv_is_pd_import_supported(shared->opened))
@@ -132,6 +153,7 @@ static void start(struct master *master)
 	CHECK(shared->mr);
 	/* So that it outlives this master */
 	CHECK_VERB(ibv_persist_mr(shared->mr));
+	shared->store->guid = ibv_get_device_guid(shared->opened->device);
 	shared->store->pd_handle = shared->pd->handle;
 	shared->store->mr_handle = shared->mr->handle;
 
@@ -158,9 +180,7 @@ static void stop(struct master *master)
 		CHECK(!rdma_destroy_id(master->listener));
 	master->listener = NULL;
 	rdma_destroy_event_channel(master->events);
-	if (master->successor >= 0)
-		close(master->successor);
-	master->successor = -1;
+	end_successor(master);
 
 	/* This tells the workers to end. */
 	CHECK(!shutdown(master->dispatch, SHUT_RDWR));
@@ -179,12 +199,13 @@ static void take_device_events(struct master *master)
 	struct ibv_device_event event;
 
 	while (!ibv_get_device_event(master->monitor, &event)) {
-		if (strcmp(event.name, master->options->device))
-			continue;
-		if (event.event_type == IBV_DEVICE_EVENT_ADDED) {
-			if (!master->shared.pd)
+		if (!master->shared.pd) {
+			if (event.event_type == IBV_DEVICE_EVENT_ADDED &&
+			    (!strcmp(event.name, master->options->device) ||
+			     event.guid == master->shared.store->guid))
 				start(master);
-		} else if (master->shared.pd) {
+		} else if (event.event_type == IBV_DEVICE_EVENT_REMOVED &&
+			   !strcmp(event.name, master->shared.opened->device->name)) {
 			stop(master);
 			master->waited_for_device = true;
 			printf("master: freed all, %ld KiB pinned and %d fds left over\n",
@@ -242,10 +263,7 @@ static void hand_over(struct master *master)
 			exit(EXIT_SUCCESS);
 		}
 	}
-	printf("master: the new master did not take over; pid %d goes on\n",
-	       getpid());
-	close(master->successor);
-	master->successor = -1;
+	end_successor(master);
 }
 
 static void take_over(struct master *master)
@@ -277,7 +295,11 @@ static void take_signal(struct master *master)
 	struct signalfd_siginfo info;
 
 	CHECK(read(master->signals, &info, sizeof(info)) == sizeof(info));
-	if (info.ssi_signo != SIGUSR2) {
+	/* One that has not become ready by now is given up. */
+	end_successor(master);
+	if (info.ssi_signo == SIGALRM)
+		return;
+	if (info.ssi_signo == SIGTERM) {
 		if (master->shared.pd)
 			stop(master);
 		printf("master: stopped, with %ld KiB pinned\n", pinned_kib());
@@ -287,9 +309,7 @@ static void take_signal(struct master *master)
 		printf("master: no upgrade now, since it is not listening\n");
 		return;
 	}
-	/* One that has not become ready by now is given up. */
-	if (master->successor >= 0)
-		close(master->successor);
+	alarm(UPGRADE_SECONDS);
 	master->successor =
 		start_process(master, master->options->argv[0], "master", true);
 }
@@ -337,6 +357,7 @@ void run_master(const struct options *options, bool takes_over)
 	sigset_t signals;
 
 	sigemptyset(&signals);
+	sigaddset(&signals, SIGALRM);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGUSR2);
 	CHECK(!sigprocmask(SIG_BLOCK, &signals, NULL));

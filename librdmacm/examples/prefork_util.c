@@ -61,16 +61,19 @@ struct rdma_addrinfo *resolve(const struct options *options, int flags)
 	return result;
 }
 
-struct ibv_context *open_device(const char *name)
+/* Two devices on one link may have one GUID, so the name comes first. */
+struct ibv_context *open_device(const char *name, __be64 guid)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
+	struct ibv_device **list = ibv_get_device_list(NULL), *device = NULL;
+	struct ibv_context *context;
 	int i;
 
 	CHECK(list);
 	for (i = 0; list[i]; i++)
-		if (!strcmp(ibv_get_device_name(list[i]), name))
-			context = ibv_open_device(list[i]);
+		if (!strcmp(ibv_get_device_name(list[i]), name) ||
+		    (!device && guid && ibv_get_device_guid(list[i]) == guid))
+			device = list[i];
+	context = device ? ibv_open_device(device) : NULL;
 	ibv_free_device_list(list);
 	return context;
 }
@@ -85,7 +88,7 @@ void import_shared(const struct options *options, struct shared *shared)
 			     MAP_SHARED, FD_STORE, 0);
 	CHECK(shared->store == at);
 
-	shared->opened = open_device(options->device);
+	shared->opened = open_device(options->device, at->guid);
 	CHECK(shared->opened);
 	/* This also destroys what killed workers have left. */
 	shared->pd = ibv_import_pd(shared->opened, FD_COMMAND, at->pd_handle);
@@ -108,8 +111,8 @@ void release_shared(struct shared *shared)
  * Runs a program with fds at FD_STORE and the numbers after it. The exec closes
  * every other descriptor, which could keep a port bound or a removal waiting.
  */
-void spawn(const char *path, char *argv[], const char *role, int *fds,
-	   int count)
+pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
+ 	   int count)
 {
 	pid_t pid = fork();
 	sigset_t blocked;
@@ -117,7 +120,7 @@ void spawn(const char *path, char *argv[], const char *role, int *fds,
 
 	CHECK(pid >= 0);
 	if (pid)
-		return;
+		return pid;
 
 	for (i = 0; i < count; i++)
 		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, FD_STORE + count);

@@ -175,15 +175,24 @@ static void last_dealloc_fails(void)
 	}
 }
 
+/* The struct's handle may name another PD by then, so that one must stay. */
 static void creator_unimports(void)
 {
-	struct ibv_pd *pd;
+	struct ibv_context *context;
+	struct ibv_pd *old, *pd;
 
 	t_export(0);
+	old = t_me.pd;
+	context = T_CHECK(ibv_import_device(dup(t_me.fd)));
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(context, t_me.handle))));
+	T_OK(ibv_close_device(context));
+	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
+	T_EQUAL(t_me.pd->handle, t_me.handle);
 	pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
-	ibv_unimport_pd(t_me.pd);
-	T_CHECK(t_pd_lives());
+	ibv_unimport_pd(old);
 	T_OK(ibv_dealloc_pd(pd));
+	T_CHECK(t_pd_lives());
+	T_OK(t_dealloc(0));
 	finish();
 }
 

@@ -8,6 +8,7 @@
  */
 #include <sys/mman.h>
 
+#include "cm.h"
 #include "holder.h"
 #include "examples/ibv_persist_mr.h"
 
@@ -115,6 +116,60 @@ static void goes_with_the_pd(bool imported)
 	finish();
 }
 
+static long register_memory(long unused)
+{
+	t_me.mr = T_CHECK(ibv_reg_mr(t_me.pd, memory, 8, 0));
+	return t_me.mr->handle;
+}
+
+static long deregister(long unused)
+{
+	return ibv_dereg_mr(t_me.mr);
+}
+
+/* One of two processes destroys an MR, and the other knows nothing of that. */
+static void destroyed_unawares(bool by_maker)
+{
+	struct ibv_mr *mr, *next;
+	struct t_agent maker;
+	struct ibv_pd *other;
+	uint32_t handle;
+
+	t_export(0);
+	other = T_CHECK(ibv_alloc_pd(t_me.context));
+	maker = t_agent_start();
+	T_OK(t_call(&maker, t_import, 0));
+	handle = t_call(&maker, register_memory, 0);
+	mr = T_CHECK(ibv_import_mr(t_me.pd, handle));
+	if (by_maker) {
+		T_OK(ibv_persist_mr(mr));
+		T_OK(t_call(&maker, deregister, 0));
+		T_EQUAL(ibv_persist_mr(mr), ENOENT);
+		ibv_unimport_mr(mr);
+	} else {
+		T_OK(ibv_dereg_mr(mr));
+		T_EQUAL(t_call(&maker, deregister, 0), ENOENT);
+	}
+	t_agent_kill(&maker);
+
+	next = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
+	T_EQUAL(next->handle, handle);
+	T_OK(t_dealloc(0));
+	T_OK(ibv_dereg_mr(next));
+	T_OK(ibv_dealloc_pd(other));
+	finish();
+}
+
+static void on_the_default_pd(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_mr *mr = T_CHECK(ibv_reg_mr(id->pd, memory, 8, 0));
+
+	T_OK(ibv_persist_mr(mr));
+	T_OK(rdma_destroy_id(id));
+	T_OK(ibv_dereg_mr(mr));
+}
+
 int main(int argc, char *argv[])
 {
 	struct t_usage before;
@@ -129,6 +184,9 @@ int main(int argc, char *argv[])
 	before = t_usage();
 	goes_with_the_pd(false);
 	goes_with_the_pd(true);
+	destroyed_unawares(false);
+	destroyed_unawares(true);
 	t_check_usage(before);
+	on_the_default_pd();
 	return 0;
 }

@@ -93,9 +93,11 @@ static void lengths(void)
 
 	T_OK(S(getsockopt, fd, SOL_SOCKET, SO_ERROR, buffer, &size));
 	T_CHECK(size == 2 && buffer[1] == 0 && buffer[2] == 9);
+#if T_BASE >= 65
 	size = 3;
 	T_OK(S(getsockopt, fd, IPPROTO_TCP, TCP_INFO, buffer, &size));
 	T_CHECK(size == 3 && buffer[3] == 9);
+#endif
 	T_ERRNO(S(getsockopt, fd, SOL_SOCKET, SO_ERROR, buffer, NULL), -1, EFAULT);
 	T_ERRNO(S(setsockopt, fd, SOL_SOCKET, SO_REUSEADDR, NULL, 4), -1, EFAULT);
 	memcpy(buffer, &address, sizeof(address));

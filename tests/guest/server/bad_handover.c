@@ -232,7 +232,7 @@ static void bad_messages(void)
 	message_size = recv(ends[1], message, sizeof(message), MSG_PEEK);
 	parcel = t_receive_fd(ends[1]);
 
-	for (size = 1; size < message_size; size += size < 32 ? 1 : 37)
+	for (size = 0; size < message_size; size += size < 32 ? 1 : 37)
 		refuses(size, parcel, 1, EBADMSG);
 	refuses(message_size - 1, parcel, 1, EBADMSG);
 	refuses(message_size + 1, parcel, 1, EBADMSG);
@@ -357,6 +357,38 @@ static void removed_on_the_way(void)
 	receive_fails(ends[1], ENODEV);
 }
 
+static void send_parents_ids(void *unused)
+{
+	sends_fail(ends[0], EACCES);
+}
+
+static void from_a_child(void)
+{
+	start(SOCK_SEQPACKET);
+	T_OK(shutdown(ends[0], SHUT_WR));
+	t_wait(t_spawn(send_parents_ids, NULL));
+	finish();
+}
+
+static void without_stdin(void)
+{
+	struct rdma_event_channel *channel;
+	int input;
+
+	start(SOCK_SEQPACKET);
+	channel = listener->channel;
+	input = dup(STDIN_FILENO);
+	T_OK(close(STDIN_FILENO));
+	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
+	listener = receive(channel);
+	T_ERRNO(fcntl(STDIN_FILENO, F_GETFD), -1, EBADF);
+	T_OK(shutdown(ends[0], SHUT_WR));
+	sends_fail(ends[0], EPIPE);
+	T_EQUAL(dup(input), STDIN_FILENO);
+	T_OK(close(input));
+	finish();
+}
+
 static void *receive_one(void *unused)
 {
 	return receive(NULL);
@@ -385,6 +417,8 @@ int main(int argc, char *argv[])
 		T_PART(bad_messages),
 		T_PART(no_descriptors),
 		T_PART(moved_too_often),
+		T_PART(from_a_child),
+		T_PART(without_stdin),
 		T_PART(cancelled),
 		T_PART(removed_during_send),
 		T_PART(removed_on_the_way),

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: rdma_prefork's server replaces a killed worker, which leaves no
 #   kernel object behind, survives a bad new binary, sleeps while it is idle,
-#   and serves again when its device returns
+#   and serves again when its device returns under another name
 # Needs: series
 # Timeout: 300
 set -euo pipefail
@@ -62,6 +62,18 @@ kill -USR2 $!
 await 1 'did not take over'
 client
 
+# A new master that hangs is killed when its time is up.
+rm server
+printf '#!/bin/sh\necho "hanging $$"\nexec sleep 1000\n' >server
+chmod +x server
+kill -USR2 $!
+await 1 hanging
+kill -ALRM $!
+await 2 'did not take over'
+while [ -e "/proc/$(sed -n 's/^hanging //p' log)" ]; do
+	sleep 0.1
+done
+
 cp --remove-destination "$(command -v rdma_prefork)" server
 kill -USR2 $!
 wait $!
@@ -72,10 +84,10 @@ check_asleep "$(last_pid master)"
 # This returns only when every process of the server has closed the device.
 rdma link delete rxe-wait
 await 1 '0 KiB pinned and 0 fds left over'
-"${add[@]}"
+rdma link add renamed-wait type rxe netdev net0
 await 5 'is on port'
 client
 
 # The workers end with a master that is killed.
 kill -KILL "$(last_pid master)"
-rdma link delete rxe-wait
+rdma link delete renamed-wait

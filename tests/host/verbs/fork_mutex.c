@@ -5,6 +5,11 @@
  * Needs: series
  * Topic: removal
  */
+#include <time.h>
+
+static int clock_reads;
+
+#define clock_gettime(clock, time) (clock_reads++, clock_gettime(clock, time))
 #undef _GNU_SOURCE
 #include "libibverbs/fork_mutex.c"
 #include "helpers.h"
@@ -40,8 +45,37 @@ static void contend(void *unused)
 	T_EQUAL(count, THREADS * ROUNDS);
 }
 
+static void *hold_briefly(void *unused)
+{
+	verbs_mutex_lock(&mutex);
+	while (!mutex.waiters)
+		sched_yield();
+	usleep(1000);
+	verbs_mutex_unlock(&mutex);
+	return NULL;
+}
+
+/* A sandbox may forbid that call. One round of three must be short enough. */
+static void short_waits_read_no_clock(void)
+{
+	pthread_t thread;
+	int tries = 0;
+
+	do {
+		T_CHECK(tries++ < 3);
+		clock_reads = 0;
+		T_OK(pthread_create(&thread, NULL, hold_briefly, NULL));
+		while (!mutex.owner)
+			sched_yield();
+		verbs_mutex_lock(&mutex);
+		verbs_mutex_unlock(&mutex);
+		T_OK(pthread_join(thread, NULL));
+	} while (clock_reads);
+}
+
 int main(void)
 {
+	short_waits_read_no_clock();
 	contend(NULL);
 	verbs_mutex_lock(&mutex);
 	t_wait(t_spawn(contend, NULL));
