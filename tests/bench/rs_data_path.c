@@ -56,5 +56,6 @@ int main(int argc, char *argv[])
 	}
 	t_rs_close(pair);
 	T_OK(rclose(listener));
+	t_unplug(&device);
 	return 0;
 }
