@@ -72,9 +72,10 @@ if (TARGET rdma_prefork)
 endif()
 # What the tests in guest/compat/ need.
 add_custom_target(compat-programs)
+add_dependencies(compat-programs rspreload)
 # What the C tests need, without pyverbs and the man pages.
 add_custom_target(test-programs)
-add_dependencies(test-programs inject-eio)
+add_dependencies(test-programs inject-eio rspreload)
 if (TARGET rdma_prefork)
   add_dependencies(test-programs rdma_prefork ibv_shareinfo)
 endif()

@@ -73,6 +73,7 @@ int main(void)
 	t_wait(t_spawn(bind_inherited, NULL));
 
 	datagram = rsocket(AF_INET, SOCK_DGRAM, 0);
+	T_OK(rsetsockopt(datagram, SOL_SOCKET, SO_BINDTODEVICE, NULL, 0));
 	fds = t_usage().fds;
 	bind_to(datagram, 7001);
 	if (!getenv("RDMAV_ALLOW_DISASSOC_DESTROY")) {

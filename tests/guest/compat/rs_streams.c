@@ -135,7 +135,136 @@ static void close_after_abandoned_calls(void)
 	T_OK(rclose(pair.server));
 }
 
+static struct pollfd idle;
+
+static void *poll_for_ever(void *unused)
+{
+	rpoll(&idle, 1, -1);
+	T_FAIL("rpoll returned");
+}
+
+static void close_promptly(int signal)
+{
+	double start = t_now();
+
+	T_OK(rclose(idle.fd));
+	T_CHECK(t_now() - start < 1.9);
+	_exit(0);
+}
+
+static void close_after_cancelled_poll(void *unused)
+{
+	pthread_t thread;
+
+	idle = (struct pollfd){ t_rs_listener(&device), POLLIN };
+	T_OK(pthread_create(&thread, NULL, poll_for_ever, NULL));
+	usleep(300000);
+	T_OK(pthread_cancel(thread));
+	T_OK(pthread_join(thread, NULL));
+	close_promptly(0);
+}
+
+static void close_in_handler(void *unused)
+{
+	idle = (struct pollfd){ t_rs_listener(&device), POLLIN };
+	signal(SIGALRM, close_promptly);
+	ualarm(300000, 0);
+	poll_for_ever(NULL);
+}
+
+static void poll_briefly(void *count)
+{
+	struct pollfd fds[] = { { listener, POLLIN }, { listener, POLLIN } };
+
+	T_OK(rpoll(fds, (uintptr_t)count, 200));
+}
+
+static void *poll_and_exit(void *key)
+{
+	poll_briefly((void *)1);
+	T_OK(pthread_key_create(key, poll_briefly));
+	T_OK(pthread_setspecific(*(pthread_key_t *)key, (void *)2));
+	return NULL;
+}
+
+static void poll_in_key_destructor(void)
+{
+	pthread_key_t key;
+	pthread_t thread;
+
+	T_OK(pthread_create(&thread, NULL, poll_and_exit, &key));
+	T_OK(pthread_join(thread, NULL));
+}
+
+static void listen_after_shutdown(void)
+{
+	int second = t_rs_listener(&device);
+
+	T_OK(rshutdown(second, SHUT_RDWR));
+	T_OK(rlisten(second, 1));
+	t_rs_close(t_rs_pair(&device, second));
+	T_OK(rclose(second));
+}
+
+/* Together they fill rxe's largest CQ. */
+static void largest_queues(void)
+{
+	struct t_rs_pair pair = { .client = t_rs_socket() };
+	int size = 16383;
+
+	T_OK(rsetsockopt(pair.client, SOL_RDMA, RDMA_SQSIZE, &size, sizeof(size)));
+	T_OK(rsetsockopt(pair.client, SOL_RDMA, RDMA_RQSIZE, &size, sizeof(size)));
+	T_OK(t_rs_connect(pair.client, t_rs_name(listener)));
+	pair.server = raccept(listener, NULL, NULL);
+	t_rs_echo(pair);
+	t_rs_close(pair);
+}
+
 #if T_BASE >= 65
+static long wait_for_event(int epoll)
+{
+	struct epoll_event event;
+
+	return repoll_wait(epoll, &event, 1, 30000);
+}
+
+static void connect_while_polled(void)
+{
+	struct t_rs_pair pair = { .client = t_rs_bound(&device) };
+	struct epoll_event event = { .events = EPOLLIN };
+	int epoll = repoll_create(0);
+	struct t_rs_call *call;
+
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_ADD, pair.client, &event));
+	call = T_RS_START(wait_for_event, epoll);
+	usleep(200000);
+	T_OK(t_rs_connect(pair.client, t_rs_name(listener)));
+	pair.server = raccept(listener, NULL, NULL);
+	T_EQUAL(rsend(pair.server, "x", 1, 0), 1);
+	t_rs_finish(call, 1, 0);
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_DEL, pair.client, NULL));
+	T_OK(rclose(epoll));
+	t_rs_close(pair);
+}
+
+/* libev adds a descriptor only if it cannot modify it. */
+static void modify_reused_number(void)
+{
+	struct epoll_event event = { .events = EPOLLOUT };
+	int epoll = repoll_create(0), first = t_rs_socket();
+	struct t_rs_pair pair;
+
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_ADD, first, &event));
+	T_OK(rclose(first));
+	pair = t_rs_pair(&device, listener);
+	T_EQUAL(pair.client, first);
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_MOD, pair.client, &event));
+	T_EQUAL(wait_for_event(epoll), 1);
+	T_OK(repoll_ctl(epoll, EPOLL_CTL_DEL, pair.client, NULL));
+	T_OK(rclose(epoll));
+	t_rs_close(pair);
+}
+
 /* epoll would fail this with EBADF. */
 static void delete_after_close(void)
 {
@@ -170,13 +299,20 @@ int main(int argc, char *argv[])
 {
 	t_require_guest();
 	device = t_plug(argv[1], 0);
+	t_wait(t_spawn(close_after_cancelled_poll, NULL));
+	t_wait(t_spawn(close_in_handler, NULL));
 	listener = t_rs_listener(&device);
+	RUN(poll_in_key_destructor);
+	RUN(listen_after_shutdown);
+	RUN(largest_queues);
 	RUN(accepted_inherits_nonblock);
 	RUN(lenient_calls);
 	RUN(accept_after_shortage);
 	RUN(child_reads_names);
 	RUN(close_after_abandoned_calls);
 #if T_BASE >= 65
+	RUN(connect_while_polled);
+	RUN(modify_reused_number);
 	RUN(delete_after_close);
 #endif
 	RUN(errors_in_a_chroot);
