@@ -77,7 +77,8 @@ static void read_inherited(void *arg)
 
 	T_OK(rgetpeername(pair->server, (void *)&peer, &size));
 	T_EQUAL(peer.sin_port, t_rs_name(pair->client).sin_port);
-	T_OK(rfcntl(pair->server, F_SETFD, FD_CLOEXEC));
+	if (T_BASE >= 65)
+		T_OK(rfcntl(pair->server, F_SETFD, FD_CLOEXEC));
 }
 
 static void child_reads_names(void)

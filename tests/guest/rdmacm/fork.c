@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "cm.h"
+#include "rsockets.h"
 
 #define NOBODY 65534
 
@@ -116,6 +117,31 @@ static void parents_objects(void)
 	t_close_pair(&pair);
 }
 
+static void leave_rsockets(void *close_all)
+{
+	int fd;
+
+	for (fd = 3; close_all && fd < 256; fd++)
+		close(fd);
+	t_rs_echo(t_rs_pair(&device, t_rs_listener(&device)));
+	_exit(0);
+}
+
+/* The parent's objects would keep other ids on its context. */
+static void childs_rsockets(void)
+{
+	int listener = t_rs_listener(&device);
+	struct t_rs_pair pair = t_rs_pair(&device, listener);
+	int before = count_objects();
+
+	t_wait(t_spawn(leave_rsockets, NULL));
+	t_wait(t_spawn(leave_rsockets, &pair));
+	T_EQUAL(count_objects(), before);
+	t_rs_echo(pair);
+	t_rs_close(pair);
+	T_OK(rclose(listener));
+}
+
 static void send_as_nobody(void *unused)
 {
 	T_OK(setuid(NOBODY));
@@ -143,6 +169,7 @@ int main(int argc, char *argv[])
 	static const struct t_part parts[] = {
 		T_PART(child_ends),
 		T_PART(parents_objects),
+		T_PART(childs_rsockets),
 		T_PART(drop_privileges),
 		{},
 	};

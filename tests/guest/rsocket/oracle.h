@@ -24,9 +24,13 @@ static inline int new_epoll(void)
 
 static inline int new_socket(int type)
 {
-	int fd = S(socket, AF_INET, type, 0), size = 32;
+	/* Older bases take no flags in the type. */
+	int later = T_BASE < 65 ? type & SOCK_NONBLOCK : 0;
+	int fd = S(socket, AF_INET, type & ~later, 0), size = 32;
 
 	T_CHECK(fd >= 0);
+	if (later)
+		T_OK(S(fcntl, fd, F_SETFL, O_NONBLOCK));
 	if (!on_tcp) {
 		T_OK(rsetsockopt(fd, SOL_RDMA, RDMA_SQSIZE, &size, sizeof(size)));
 		T_OK(rsetsockopt(fd, SOL_RDMA, RDMA_RQSIZE, &size, sizeof(size)));

@@ -170,6 +170,20 @@ static void select_stdin(void)
 	close(ends[1]);
 }
 
+static void derived_events(void)
+{
+	struct t_rs_pair pair = new_pair(listener);
+	struct pollfd entry = { .fd = pair.server, .events = POLLRDNORM | POLLRDHUP };
+
+	T_OK(S(poll, &entry, 1, 20));
+	T_EQUAL(await(pair.client, POLLWRNORM), POLLWRNORM);
+	T_EQUAL(S(send, pair.client, "x", 1, 0), 1);
+	T_EQUAL(await(pair.server, POLLRDNORM | POLLRDHUP), POLLRDNORM);
+	T_OK(S(shutdown, pair.client, SHUT_WR));
+	T_EQUAL(await(pair.server, POLLRDHUP), POLLRDHUP);
+	close_pair(pair);
+}
+
 static void ignore(int signal)
 {
 }
@@ -408,6 +422,37 @@ static void fork_and_close(void)
 	serves();
 }
 
+static void serve_as_nobody(void *unused)
+{
+	int old = new_listener(), client;
+	clock_t start;
+
+	new_pair(old);
+	/* Let the service threads fall asleep; see rsocket(7). */
+	sleep(1);
+	T_OK(setuid(65534));
+	listener = new_listener();
+	serves();
+
+	/* A request that the old listener may not read must not keep it busy. */
+	client = new_socket(SOCK_STREAM | SOCK_NONBLOCK);
+	connect_to(client, name_of(old));
+	sleep(1);
+	start = clock();
+	sleep(1);
+	T_CHECK(clock() - start < CLOCKS_PER_SEC / 10);
+	serves();
+	_exit(0);
+}
+
+static void drop_privileges(void)
+{
+	if (!geteuid())
+		t_wait(t_spawn(serve_as_nobody, NULL));
+	else
+		puts("left out, since it needs root");
+}
+
 static int fillers[128], filler_count;
 
 static void use_up_fds(int spare)
@@ -552,6 +597,22 @@ static void use_epoll(void *epoll)
 	T_OK(pthread_join(thread, NULL));
 }
 
+static void epoll_stdin(void)
+{
+	int epoll = new_epoll(), ends[2];
+	pthread_t thread;
+
+	T_OK(pipe(ends));
+	T_OK(dup2(ends[0], 0));
+	T_OK(watch(epoll, EPOLL_CTL_ADD, 0, EPOLLIN, 7));
+	T_OK(pthread_create(&thread, NULL, write_later, &ends[1]));
+	T_EQUAL(next_event(epoll, 20000), 7);
+	T_OK(pthread_join(thread, NULL));
+	T_OK(S(close, epoll));
+	close(ends[0]);
+	close(ends[1]);
+}
+
 static void epoll_and_fork(void)
 {
 	int epoll = new_epoll();
@@ -572,13 +633,13 @@ static const struct {
 	/* First, since rpoll() keeps the descriptor that it once gets. */
 	PART(no_descriptors),
 	PART(message_flags), PART(lengths), PART(nonblocking_connect),
-	PART(time_outs), PART(select_stdin),
+	PART(time_outs), PART(select_stdin), PART(derived_events),
 	PART(signals_end_waits), PART(connect_outlives_signal),
 	PART(signals_spare_set_up), PART(signals_stay_ours),
 	PART(close_with_full_window), PART(shutdown_ends_waits), PART(close_ends_waits),
-	PART(fork_and_close),
+	PART(fork_and_close), PART(drop_privileges),
 #if T_BASE >= 65
-	PART(epoll_rules), PART(epoll_and_fork),
+	PART(epoll_rules), PART(epoll_stdin), PART(epoll_and_fork),
 #endif
 };
 

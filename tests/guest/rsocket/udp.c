@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: shutdown, time-outs and exec work on datagram rsockets as on UDP
+ * Cases: udp rxe
+ * Topic: fixes
+ */
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "oracle.h"
+#include "rsockets_roce.h"
+
+static long recv_one(int fd)
+{
+	char byte;
+
+	return S(recv, fd, &byte, 1, 0);
+}
+
+static int new_looped(void)
+{
+	int fd = new_bound(SOCK_DGRAM);
+
+	T_OK(connect_to(fd, name_of(fd)));
+	return fd;
+}
+
+static void shutdown_ends_wait(void)
+{
+	int fd = new_looped();
+	struct t_rs_call *reader = T_RS_START(recv_one, fd);
+	char byte;
+
+	T_OK(S(shutdown, fd, SHUT_RD));
+	t_rs_finish(reader, 0, 0);
+	T_OK(recv_one(fd));
+	T_ERRNO(S(recv, fd, &byte, 1, MSG_DONTWAIT), -1, EAGAIN);
+	await(fd, POLLIN);
+	T_OK(S(close, fd));
+}
+
+static void receive_time_out(void)
+{
+	struct timeval time = { .tv_usec = 300000 };
+	int fd = new_looped();
+	double start = t_now();
+
+	T_OK(S(setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time)));
+	T_ERRNO(recv_one(fd), -1, EAGAIN);
+	T_CHECK(t_now() - start >= 0.29);
+	T_EQUAL(S(send, fd, "x", 1, 0), 1);
+	await(fd, POLLIN);
+	T_EQUAL(recv_one(fd), 1);
+	T_OK(S(close, fd));
+}
+
+static void sleep_after_exec(void *out)
+{
+	dup2(*(int *)out, STDOUT_FILENO);
+	T_OK(execl("/bin/sh", "sh", "-c", "echo; exec sleep 60", NULL));
+}
+
+static void exec_frees_port(int fd)
+{
+	struct sockaddr_in address = name_of(fd);
+	int ends[2];
+	pid_t child;
+	char byte;
+
+	T_OK(pipe(ends));
+	child = t_spawn(sleep_after_exec, &ends[1]);
+	T_EQUAL(read(ends[0], &byte, 1), 1);
+	T_OK(S(close, fd));
+	fd = new_socket(SOCK_DGRAM);
+	T_OK(S(bind, fd, (struct sockaddr *)&address, sizeof(address)));
+	T_OK(S(close, fd));
+	T_OK(kill(child, SIGKILL));
+	T_EQUAL(waitpid(child, NULL, 0), child);
+	close(ends[0]);
+	close(ends[1]);
+}
+
+int main(int argc, char *argv[])
+{
+	int fd;
+
+	on_tcp = !strcmp(argv[1], "udp");
+	device = t_plug("rxe", 0);
+	shutdown_ends_wait();
+	receive_time_out();
+	/* Older bases have no such flag. */
+	if (T_BASE < 65)
+		return 0;
+	exec_frees_port(new_bound(SOCK_DGRAM | SOCK_CLOEXEC));
+	fd = new_bound(SOCK_DGRAM);
+	T_OK(S(fcntl, fd, F_SETFD, FD_CLOEXEC));
+	exec_frees_port(fd);
+	return 0;
+}
