@@ -306,7 +306,8 @@ int main(int argc, char *argv[])
 	RUN(poll_in_key_destructor);
 	RUN(listen_after_shutdown);
 	RUN(largest_queues);
-	RUN(accepted_inherits_nonblock);
+	if (T_BASE >= 65)
+		RUN(accepted_inherits_nonblock);
 	RUN(lenient_calls);
 	RUN(accept_after_shortage);
 	RUN(child_reads_names);
