@@ -94,7 +94,7 @@ struct ibv_context *open_device(const char *name, __be64 guid);
 void import_shared(const struct options *options, struct shared *shared);
 void release_shared(struct shared *shared);
 pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
- 	   int count);
+	    int count);
 
 /* An example may give up at its first error. These say which call it was. */
 #define CHECK(ok)                                                              \

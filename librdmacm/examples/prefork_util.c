@@ -112,7 +112,7 @@ void release_shared(struct shared *shared)
  * every other descriptor, which could keep a port bound or a removal waiting.
  */
 pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
- 	   int count)
+	    int count)
 {
 	pid_t pid = fork();
 	sigset_t blocked;
