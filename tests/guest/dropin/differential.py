@@ -178,6 +178,22 @@ RULES = [
     Rule("a listener refuses connections",
          r"rpoll\(.* listening shut.*\): (0 -> 1 revents=0x1|"
          r"1 revents=0x4 -> 1 revents=0x5)"),
+    Rule("a listener refuses connections",
+         r"rconnect\(.* nonblocking fresh\): descriptors -2, threads \+0",
+         after=r"how [02], rshutdown\(.* listening", parts=True),
+    Rule("does not wait for an event that cannot come",
+         rf"rdma_disconnect\(.* sync \w+ listening\): 0{FIELDS}"
+         rf"(?<=_REQUEST) -> 0{FIELDS}", parts=True),
+    Rule("Any other synchronous call first waits",
+         rf"rdma_resolve_\w+\(.* sync .*\): -1 EINVAL{FIELDS} -> "
+         rf"-1 E(INVAL|INTR){FIELDS}",
+         after=r"rdma_\w+\(.* sync .*\) = -1 EINTR", parts=True),
+    Rule("A device that could not be opened is tried again",
+         r"rdma_get_cm_event\(.*\): 0 RDMA_CM_EVENT_ADDR_ERROR .* -> "
+         r"0 RDMA_CM_EVENT_ADDR_RESOLVED .*", after=LIMITED, parts=True),
+    Rule("`raccept` fails with EMFILE",
+         r"rpoll\(.* listening.*\): (0 -> 1 revents=0x1|"
+         r"1 revents=0x4 -> 1 revents=0x5)", after=LIMITED, parts=True),
     Rule("counts as connected until",
          r"rconnect\(.* stream \w+ connect\w+.*\): -1 ENOTCONN -> 0",
          after=r"r(close|shutdown)\(", parts=True),

@@ -244,7 +244,9 @@ static void try_all(const struct state *state, struct cell *cell)
 	TRY_S(getpeername, fd, name, &size);
 	TRY_S(getsockopt, fd, SOL_SOCKET, SO_KEEPALIVE, &value, &int_size);
 	TRY_S(setsockopt, fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+#if T_BASE >= 65
 	TRY_S(fcntl, fd, F_GETFD);
+#endif
 	TRY_S(accept, fd, name, &size);
 	TRY_S(recv, fd, byte, 1, 0);
 	TRY_S(recvfrom, fd, byte, 1, 0, name, &size);
