@@ -308,6 +308,9 @@ static void churn(int removals)
 	}
 	for (slot = 0; slot < 2; slot++) {
 		await_data(slot);
+		/* librdmacm keeps its last list, which must always be as long. */
+		if (slot)
+			rdma_free_devices(T_CHECK(rdma_get_devices(NULL)));
 		t_delete_link(&devices[slot]);
 	}
 	stop = true;
