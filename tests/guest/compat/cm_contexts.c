@@ -62,11 +62,16 @@ static void interrupt(int signal)
 {
 }
 
-/* The request cannot get a channel of its own. That is not a removal. */
-static void drop_request_in_chroot(void)
+/*
+ * The request cannot get a channel of its own, or stays in the listener's old
+ * one. Neither is a removal.
+ */
+static void drop_request(bool migrate)
 {
 	struct rdma_event_channel *active = T_CHECK(rdma_create_event_channel());
-	struct rdma_cm_id *listener = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct rdma_cm_id *listener =
+		t_bound_id(migrate ? T_CHECK(rdma_create_event_channel()) : NULL,
+			   &device, RDMA_PS_TCP);
 	struct sigaction action = { .sa_handler = interrupt };
 	struct rdma_cm_id *client, *server;
 
@@ -79,13 +84,27 @@ static void drop_request_in_chroot(void)
 	t_cm_expect(active, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	T_OK(rdma_connect(client, &(struct rdma_conn_param){ .qp_num = 1 }));
 	t_await_input(listener->channel->fd);
-	enter_empty_root();
+	if (migrate)
+		T_OK(rdma_migrate_id(listener, NULL));
+	else
+		enter_empty_root();
 
 	T_OK(sigaction(SIGALRM, &action, NULL));
 	ualarm(300000, 300000);
 	T_ERRNO(rdma_get_request(listener, &server), -1, EINTR);
 	ualarm(0, 0);
-	t_cm_expect(active, RDMA_CM_EVENT_REJECTED);
+	if (!migrate)
+		t_cm_expect(active, RDMA_CM_EVENT_REJECTED);
+}
+
+static void drop_request_in_chroot(void)
+{
+	drop_request(false);
+}
+
+static void drop_request_after_migration(void)
+{
+	drop_request(true);
 }
 
 /* The order of Ceph's destructor. The allocations reuse the context's memory. */
@@ -214,6 +233,7 @@ int main(void)
 	static const struct t_part parts[] = {
 		T_PART(serve_in_chroot),
 		T_PART(drop_request_in_chroot),
+		T_PART(drop_request_after_migration),
 		T_PART(close_then_free_list),
 		T_PART(busy_default_pd),
 		T_PART(default_pd_after_list),

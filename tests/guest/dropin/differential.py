@@ -194,6 +194,9 @@ RULES = [
     Rule("`raccept` fails with EMFILE",
          r"rpoll\(.* listening.*\): (0 -> 1 revents=0x1|"
          r"1 revents=0x4 -> 1 revents=0x5)", after=LIMITED, parts=True),
+    Rule("`rdma_get_request` reports the lack",
+         rf"rdma_get_request\(.*\): -1 EINTR{FIELDS} -> -1 EMFILE{FIELDS}",
+         after=LIMITED, parts=True),
     Rule("counts as connected until",
          r"rconnect\(.* stream \w+ connect\w+.*\): -1 ENOTCONN -> 0",
          after=r"r(close|shutdown)\(", parts=True),
