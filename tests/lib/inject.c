@@ -103,6 +103,9 @@ int ioctl(int fd, unsigned long request, ...)
 	return syscall(SYS_ioctl, fd, request, hdr);
 }
 
+/* glibc's write(), which is a cancellation point, as the bare call is not */
+ssize_t __write(int fd, const void *data, size_t size);
+
 ssize_t write(int fd, const void *data, size_t size)
 {
 	struct stat file;
@@ -111,5 +114,5 @@ ssize_t write(int fd, const void *data, size_t size)
 	    S_ISCHR(file.st_mode) && major(file.st_rdev) == UVERBS_MAJOR &&
 	    (staged_failure() || (old_kernel && gone_by_write(fd))))
 		return -1;
-	return syscall(SYS_write, fd, data, size);
+	return __write(fd, data, size);
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: under librspreload, a signal interrupts connect as on TCP, and
- *    does not make it fall back
+ * Description: under librspreload, a signal, close or shutdown ends a connect,
+ *    and does not make it fall back
  * Topic: fixes
  */
+#include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
 
@@ -27,14 +28,42 @@ static void interrupt_connect(struct sockaddr_in address)
 	_exit(0);
 }
 
+static void *close_later(void *fd)
+{
+	sleep(1);
+	T_OK(close(*(int *)fd));
+	return NULL;
+}
+
+static void *shut_down_later(void *fd)
+{
+	sleep(1);
+	T_OK(shutdown(*(int *)fd, SHUT_RDWR));
+	return NULL;
+}
+
+/* TCP would be refused. */
+static void end_connect(struct sockaddr_in address, void *(*end)(void *))
+{
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	pthread_t thread;
+
+	T_OK(pthread_create(&thread, NULL, end, &fd));
+	T_ERRNO(connect(fd, (void *)&address, sizeof(address)), -1, ECONNRESET);
+	T_OK(pthread_join(thread, NULL));
+}
+
 int main(int argc, char *argv[])
 {
 	struct sockaddr_in address;
 	struct t_device device;
 	struct rdma_cm_id *id;
 
-	if (argc > 1)
+	if (argc > 1) {
+		end_connect(t_preloaded_address(argv), close_later);
+		end_connect(t_preloaded_address(argv), shut_down_later);
 		interrupt_connect(t_preloaded_address(argv));
+	}
 
 	t_require_guest();
 	device = t_plug("rxe", 0);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: shutdown, time-outs and exec work on datagram rsockets as on UDP
+ * Description: shutdown, time-outs, fork and exec work on datagram rsockets as
+ *    on UDP
  * Cases: udp rxe
  * Topic: fixes
  */
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -54,6 +56,49 @@ static void receive_time_out(void)
 	T_OK(S(close, fd));
 }
 
+static void send_one(void *fd)
+{
+	T_EQUAL(S(send, *(int *)fd, "x", 1, 0), 1);
+	_exit(0);
+}
+
+static void child_sends(void)
+{
+	int fd = new_looped(), i;
+
+	for (i = 0; i < 2; i++) {
+		t_wait(t_spawn(send_one, &fd));
+		await(fd, POLLIN);
+		T_EQUAL(recv_one(fd), 1);
+	}
+	T_OK(S(close, fd));
+}
+
+/* UDP needs no descriptor to send, but an rsocket needs its first QP. */
+static void send_without_fds(void *arg)
+{
+	struct sockaddr_in to = t_address(&device, 9);
+	struct rlimit limit, none;
+	int fd = *(int *)arg;
+
+	T_OK(getrlimit(RLIMIT_NOFILE, &limit));
+	none = (struct rlimit){ .rlim_max = limit.rlim_max };
+	T_OK(setrlimit(RLIMIT_NOFILE, &none));
+	if (!on_tcp)
+		T_ERRNO(rsendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to)), -1, EMFILE);
+	T_OK(setrlimit(RLIMIT_NOFILE, &limit));
+	T_EQUAL(S(sendto, fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to)), 1);
+	_exit(0);
+}
+
+static void child_lacks_fds(void)
+{
+	int fd = new_bound(SOCK_DGRAM);
+
+	t_wait(t_spawn(send_without_fds, &fd));
+	T_OK(S(close, fd));
+}
+
 static void sleep_after_exec(void *out)
 {
 	dup2(*(int *)out, STDOUT_FILENO);
@@ -88,6 +133,8 @@ int main(int argc, char *argv[])
 	device = t_plug("rxe", 0);
 	shutdown_ends_wait();
 	receive_time_out();
+	child_sends();
+	child_lacks_fds();
 	/* Older bases have no such flag. */
 	if (T_BASE < 65)
 		return 0;
