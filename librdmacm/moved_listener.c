@@ -18,9 +18,11 @@
 #include <config.h>
 
 #include <ifaddrs.h>
+#include <limits.h>
 #include <string.h>
 
 #include <ccan/list.h>
+#include <ccan/minmax.h>
 
 #include "cma.h"
 #include "handover.h"
@@ -42,7 +44,9 @@ struct listener {
 	int parcel;
 	/* rdma_send_id() is using the files. */
 	bool leaving;
-	/* How many of its events have come through ucma_listener_event() */
+	/* It had none before that send. */
+	bool was_settled;
+	/* At least this many of its events are past ucma_listener_event(). */
 	int events;
 	/* NULL if there is no waker */
 	struct rdma_event_channel *waker_channel;
@@ -167,10 +171,13 @@ static void drop(struct listener *listener)
 	free(listener);
 }
 
-/* Closes the files if no request can be left in them. May free the listener. */
-static void settle(struct listener *listener)
+/*
+ * Closes the files if no request can be left in them, given that the first
+ * "done" events need none. May free the listener.
+ */
+static void settle(struct listener *listener, int done)
 {
-	int fd = listener->id->channel->fd, events;
+	int fd = listener->id->channel->fd;
 
 	if (listener->leaving || !listener->files.count || ucma_has_events(fd))
 		return;
@@ -178,8 +185,7 @@ static void settle(struct listener *listener)
 	 * Another thread may have read an event and be waiting for our lock. A
 	 * migration to the same file returns the kernel's count, which shows that.
 	 */
-	events = ucma_move_handle(fd, fd, listener->handle);
-	if (events > listener->events)
+	if (ucma_move_handle(fd, fd, listener->handle) > done)
 		return;
 	ucma_close_files(&listener->files);
 	listener->parcel = -1;
@@ -193,12 +199,8 @@ static int unpack(struct listener *listener, int parcel)
 	int fd = listener->id->channel->fd;
 	int events = ucma_move_handle(fd, parcel, listener->handle);
 
-	if (events < 0)
-		return -1;
-	listener->events = events;
-	if (!ucma_is_sync(listener->id) && ucma_has_events(fd))
+	if (events >= 0 && !ucma_is_sync(listener->id) && ucma_has_events(fd))
 		start_waker(listener);
-	settle(listener);
 	return events;
 }
 
@@ -242,6 +244,7 @@ int ucma_listener_leave(struct rdma_cm_id *id, uint32_t handle, uint64_t *uid,
 	if (listener) {
 		stop_waker(listener);
 		*uid = listener->uid;
+		listener->was_settled = !listener->files.count;
 		ret = list_files(listener, files);
 		listener->leaving = !ret;
 	}
@@ -253,19 +256,19 @@ int ucma_listener_leave(struct rdma_cm_id *id, uint32_t handle, uint64_t *uid,
 int ucma_listener_return(struct rdma_cm_id *id, bool moved)
 {
 	struct listener *listener;
-	int ret = 0;
+	int events;
 
 	lock_listeners();
 	listener = find(id);
 	listener->leaving = false;
-	if (!moved) {
-		settle(listener);
-	} else if (unpack(listener, listener->parcel) < 0) {
+	events = moved ? unpack(listener, listener->parcel) : INT_MAX;
+	/* A reader may hold an event whose request is still in an older file. */
+	if (events < 0)
 		drop(listener);
-		ret = -1;
-	}
+	else
+		settle(listener, listener->was_settled ? events : listener->events);
 	pthread_mutex_unlock(&lock);
-	return ret;
+	return events < 0 ? -1 : 0;
 }
 
 /* Takes over the files of a message. Returns as ucma_move_handle() does. */
@@ -284,6 +287,10 @@ int ucma_listener_arrive(struct rdma_cm_id *id, uint32_t handle, uint64_t uid,
 		listener->files = *files;
 		files->count = 0;
 		ret = unpack(listener, listener->files.fd[0]);
+	}
+	if (ret >= 0) {
+		listener->events = ret;
+		settle(listener, ret);
 	}
 	pthread_mutex_unlock(&lock);
 	return ret;
@@ -459,7 +466,8 @@ bool ucma_listener_event(struct rdma_event_channel *channel,
 		listener = event_owner(channel, event);
 	if (listener) {
 		event->uid = (uintptr_t)listener->id;
-		listener->events++;
+		listener->events = max(listener->events,
+				       ucma_count_acks(listener->id, 0)) + 1;
 		if (!deliver)
 			ucma_count_acks(listener->id, 1);
 	}
@@ -468,7 +476,7 @@ bool ucma_listener_event(struct rdma_event_channel *channel,
 		if (listener->id->channel != channel)
 			continue;
 		stop_waker(listener);
-		settle(listener);
+		settle(listener, listener->events);
 	}
 	pthread_mutex_unlock(&lock);
 	pthread_setcancelstate(cancel, NULL);

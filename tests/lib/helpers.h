@@ -121,6 +121,8 @@ struct sockaddr_in t_address(const struct t_device *device, int port);
 void t_inject_eio(bool on);
 /* Fail the command after the next skip ones with this errno; 0 cancels. */
 void t_fail_command(int skip, int error);
+/* Runs once, when this thread's next write() has returned. */
+extern __thread void (*t_after_write)(void);
 
 /* connect.c */
 

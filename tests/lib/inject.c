@@ -106,13 +106,21 @@ int ioctl(int fd, unsigned long request, ...)
 /* glibc's write(), which is a cancellation point, as the bare call is not */
 ssize_t __write(int fd, const void *data, size_t size);
 
+__thread void (*t_after_write)(void);
+
 ssize_t write(int fd, const void *data, size_t size)
 {
+	void (*after)(void) = t_after_write;
 	struct stat file;
+	ssize_t ret;
 
 	if ((old_kernel || fail_error) && !fstat(fd, &file) &&
 	    S_ISCHR(file.st_mode) && major(file.st_rdev) == UVERBS_MAJOR &&
 	    (staged_failure() || (old_kernel && gone_by_write(fd))))
 		return -1;
-	return __write(fd, data, size);
+	t_after_write = NULL;
+	ret = __write(fd, data, size);
+	if (after)
+		after();
+	return ret;
 }

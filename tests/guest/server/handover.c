@@ -276,6 +276,30 @@ static void moves_under_a_reader(void)
 	hang_up(listener);
 }
 
+static void send_in_vain(void)
+{
+	T_ERRNO(rdma_send_id(ends[0], listener, NULL, 0), -1, EBUSY);
+}
+
+/* The send comes when the kernel has given out the event, but librdmacm not. */
+static void failed_send_spares_request(void)
+{
+	struct rdma_cm_id *client;
+
+	open_sockets(SOCK_SEQPACKET);
+	listener = new_listener(new_channel());
+	client = call(port_of(listener), 0);
+	t_await_input(listener->channel->fd);
+	channel = listener->channel;
+	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
+	rdma_destroy_event_channel(channel);
+	listener = receive(new_channel());
+
+	t_after_write = send_in_vain;
+	serve_here(next_request(listener, NULL), client);
+	hang_up(listener);
+}
+
 static void synchronous_ids(void)
 {
 	struct rdma_cm_id *client, *id;
@@ -482,6 +506,7 @@ int main(int argc, char *argv[])
 		T_PART(listeners_at_one_address),
 		T_PART(queue_wakes_waiters),
 		T_PART(moves_under_a_reader),
+		T_PART(failed_send_spares_request),
 		T_PART(synchronous_ids),
 		T_PART(datagram_service),
 		T_PART(nobody_receives),
