@@ -109,7 +109,7 @@ int verbs_share_ticket(struct ibv_context *context, uint32_t *ticket)
 	return ret;
 }
 
-/* Take the first such companion out of the list: this one, any, or an idle one. */
+/* Unlinks the first companion that is "which" (any, if NULL), and idle if asked. */
 static struct ibv_context *take_companion(struct ibv_context *context,
 					  struct ibv_context *which, bool idle)
 {

@@ -287,7 +287,7 @@ static bool find_usable(struct monitor *monitor)
 	bool again = false;
 
 	list_for_each(&monitor->entries, entry, node) {
-		/* A device with no provider, or of another namespace, never is. */
+		/* Give up in the end: a device with no provider is never listed. */
 		if (entry->state != ENTRY_UNUSABLE || entry->tries == LIST_TRIES)
 			continue;
 		if (may_open(entry->uverbs)) {

@@ -332,7 +332,7 @@ static int rereg_mr(struct verbs_mr *vmr, int flags, struct ibv_pd *pd,
 	bool moves = flags & IBV_REREG_MR_CHANGE_PD && pd;
 	int ret;
 
-	/* Other processes have a persistent MR's keys, and its mark its PD */
+	/* A persistent MR must not change: others use its keys, and its mark names its PD */
 	if (object && object->kind == VERBS_OBJECT_IMPORTED) {
 		errno = EINVAL;
 		return EINVAL;

@@ -76,7 +76,7 @@ bool verbs_context_gone(struct ibv_context *context)
 
 bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b)
 {
-	/* The test takes a lock, which only a program that shares may meet */
+	/* The comparison takes a file lock, so spare programs that never shared */
 	if (a != b && (get_sharing(a)->epoch || get_sharing(b)->epoch))
 		return verbs_same_open_file(a->cmd_fd, b->cmd_fd);
 	return a == b || get_priv(a)->imported || get_priv(b)->imported;
@@ -198,7 +198,7 @@ int verbs_object_destroyed(struct verbs_object *object, int ret)
 {
 	struct verbs_objects *objects;
 
-	/* After any other error, another process may have destroyed it */
+	/* Errors other than EBUSY may mean that another process has destroyed it */
 	if (object && object->listed && ret == EBUSY)
 		verbs_ledger_restore(object);
 	if (!object || ret)

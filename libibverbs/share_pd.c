@@ -10,7 +10,7 @@
 
 #include "share.h"
 
-/* By an importer, that is. */
+/* Whether any importer holds the PD. The creator's reference is no lock. */
 bool verbs_share_pd_is_held(struct verbs_share *share, uint32_t handle)
 {
 	if (share_is_v1(share) &&

@@ -41,7 +41,10 @@ static int search(struct verbs_share *share, uint64_t first, uint64_t end)
 	/* Some other program's lock may cover many ids */
 	next = ((tag.end - 1) >> SHARE_TAG_SHIFT) + 1;
 	tag = (struct verbs_range){ id << SHARE_TAG_SHIFT, share_origin(id) };
-	/* Test it on both sides, or a context that comes or goes passes for ours */
+	/*
+	 * Look for another file's lock before and after. Otherwise the tag of a
+	 * context that opens or closes meanwhile could be taken for ours.
+	 */
 	if (!verbs_others_lock(share_fd(share), tag) &&
 	    verbs_find_lock(share_fd(share), &tag) == F_WRLCK &&
 	    !verbs_others_lock(share_fd(share), tag)) {

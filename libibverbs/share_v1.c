@@ -3,7 +3,7 @@
  * Sharing a context whose creator speaks version 1.
  *
  * Tags, turns, holds and the ledger are in the same places, and a read mark on
- * a PD also means that its founder has let go. Version 1 differs in how it
+ * a PD also means that its creator has let go. Version 1 differs in how it
  * finds the slots, and in their sign of life: a lock on the one inode behind
  * all eventfds and async fds. We keep to its rules there, so that old and new
  * importers each spare the other's objects, and reclaim them once it is dead.
@@ -37,7 +37,7 @@ static int take_slot(struct verbs_share *share, int fd)
 		if (++slot == SHARE_NUM_SLOTS)
 			return EUSERS;
 
-	/* A census tells an old creator to reclaim before it destroys a PD */
+	/* An old creator reclaims in its dealloc only if it finds the census mark */
 	ret = verbs_lock(fd, F_RDLCK, presence(share, slot)) ?:
 	      share_mark(share, share_byte(share->id, SHARE_V1_CENSUS, 0), true) ?:
 	      share_mark(share, share_byte(share->id, SHARE_V1_SLOTS, slot), true);
@@ -58,7 +58,7 @@ int verbs_v1_enrol(struct verbs_share *share)
 	return ret;
 }
 
-/* Without this hold, an old importer takes the PD for its dead founder's. */
+/* Without this hold, an old importer takes the PD for its dead creator's. */
 void verbs_v1_hold_new_pd(struct verbs_object *object)
 {
 	int cancel_state = verbs_sharing_lock(object->context);

@@ -21,7 +21,7 @@ struct verbs_share_type {
 	/* If the method insists on a response */
 	uint16_t response_attr;
 	uint16_t response_size;
-	/* The kernel does not know its users, so it waits for all the rest */
+	/* Destroy this type last: the kernel would free it while it is in use */
 	bool last;
 };
 

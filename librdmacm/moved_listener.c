@@ -44,7 +44,7 @@ struct listener {
 	int parcel;
 	/* rdma_send_id() is using the files. */
 	bool leaving;
-	/* It had none before that send. */
+	/* It had no files before that send. */
 	bool was_settled;
 	/* At least this many of its events are past ucma_listener_event(). */
 	int events;

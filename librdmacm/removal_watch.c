@@ -178,7 +178,6 @@ void ucma_watch_device(struct ibv_device *device)
 	    atomic_exchange(&state, RENEWED) != STOPPED)
 		return;
 
-	/* After libibverbs' handlers, whose locks a check takes inside ours */
 	pthread_once(&once, register_fork_handlers);
 	start_monitor();
 	sigfillset(&all);

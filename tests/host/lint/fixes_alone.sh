@@ -18,7 +18,7 @@ for pin in "$T_TOP"/buildlib/bases/*/source; do
 		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O0 -DNO_PYVERBS=1 -DNO_MAN_PAGES=1
 	# The libraries and providers, which are all that the fixes touch
 	ninja -C "$base/out" -t targets all | sed -n 's/^\(lib\/lib[^:]*\.so[^:]*\): C_.*/\1/p' |
-		grep -v 'libibmad\|libibnetdisc\|libibumad\|libibacmp' >libraries
+		grep -v 'libibmad\|libibnetdisc\|libibacmp' >libraries
 	grep -q librdmacm libraries
 	xargs ninja -C "$base/out" <libraries | grep -v '^\[' || [ "${PIPESTATUS[0]}" = 0 ]
 done

@@ -65,6 +65,27 @@ class Port(Sandbox):
         self.series("checkout", "--base", "1.0")
         self.assertIn("part two;", (self.old / VERBS).read_text())
 
+    def test_only_the_hunk_that_differs_is_stored(self):
+        self.edit(CMA, "cm 50;", "both;")
+        self.add_conflict()
+        self.write(self.old / CMA, upstream("1.0")[CMA].replace(
+            "cm 30;", "cm 30, fixed;").replace("cm 50;", "both;"))
+        self.git("add", CMA, cwd=self.old)
+        self.port()
+        stored = self.repo / "libibverbs/patches/1.0/rdmacm-fix-30.patch"
+        self.assertNotIn("both;", stored.read_text())
+        self.call("rm", "-r", self.old)
+        self.series("checkout", "--base", "1.0")
+        self.assertIn("both;", (self.old / CMA).read_text())
+
+        # The hunk that it names goes, so the port must not be reused.
+        self.edit(CMA, "both;", "other;")
+        self.git("commit", "-qa", "--amend", "--no-edit")
+        self.series("refresh")
+        self.refuses("check --base 1.0", "port --base 1.0")
+        self.call("rm", "-r", self.old)
+        self.refuses(" ".join(PORT), "'rdmacm: Fix 30' does not apply")
+
     def test_other_context_needs_no_copy(self):
         self.edit(CMA, "cm 33;", "fixed;")
         self.commit("rdmacm: Fix 33")
