@@ -33,6 +33,11 @@ static int present_keys(struct verbs_share *share, uint32_t handle,
 	return 0;
 }
 
+static bool is_marked(struct verbs_share *share, struct verbs_range range)
+{
+	return verbs_find_lock(share_fd(share), &range) == F_WRLCK;
+}
+
 int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle)
 {
 	if (handle >> SHARE_PERSISTENT_BITS)
@@ -48,7 +53,7 @@ static int destroy_marked(struct verbs_share *share, uint32_t handle)
 	struct verbs_range keys;
 	int ret = present_keys(share, handle, &keys);
 
-	if (!ret && verbs_find_lock(share_fd(share), &keys) == F_WRLCK)
+	if (!ret && is_marked(share, keys))
 		ret = verbs_destroy_handle(share->context, &verbs_mr_type, handle);
 	if (ret && ret != ENOENT)
 		return ret;
@@ -89,18 +94,22 @@ static int persist(struct verbs_share *share, struct verbs_object *object,
 		verbs_byte(share_persistent(share->id, mr->pd->handle).start + mr->handle);
 	struct verbs_range keys;
 	int ret = present_keys(share, mr->handle, &keys);
+	bool marked;
 
 	if (ret)
 		return ret;
+	/* An earlier call's marks must survive this one's failure or death */
+	marked = is_marked(share, keys) && is_marked(share, mark);
 	/* Version 1 would not clear the marks when it destroys the MR */
-	if (!share_is_v1(share))
+	if (!marked && !share_is_v1(share))
 		ret = verbs_unmark_persistent(share, mr->handle) ?:
 		      share_mark(share, keys, true) ?: share_mark(share, mark, true);
 	if (!ret)
 		ret = verbs_share_erase(share, SHARE_LEDGER, SHARE_LEDGER_BITS,
 					mr->handle);
 	if (ret) {
-		verbs_unmark_persistent(share, mr->handle);
+		if (!marked)
+			verbs_unmark_persistent(share, mr->handle);
 		return ret;
 	}
 

@@ -121,8 +121,9 @@ struct sockaddr_in t_address(const struct t_device *device, int port);
 void t_inject_eio(bool on);
 /* Fail the command after the next skip ones with this errno; 0 cancels. */
 void t_fail_command(int skip, int error);
+typedef void (*t_hook)(void);
 /* Runs once, when this thread's next write() has returned. */
-extern __thread void (*t_after_write)(void);
+extern __thread t_hook t_after_write;
 
 /* connect.c */
 

@@ -36,14 +36,14 @@ long t_chroot(long unused)
 	return chroot("/run/empty") ?: chdir("/");
 }
 
-/* Every fcntl() command but those on flags gives EPERM. */
-long t_deny_locks(long unused)
+/* Every fcntl() command from @first on gives EPERM. */
+long t_deny_fcntl(long first)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, FCNTL, 0, 2),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
-		BPF_JUMP(BPF_JMP | BPF_JGE, F_SETFL + 1, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGE, first, 1, 0),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
 	};
@@ -51,4 +51,9 @@ long t_deny_locks(long unused)
 
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ?:
 	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+}
+
+long t_deny_locks(long unused)
+{
+	return t_deny_fcntl(F_SETFL + 1);
 }

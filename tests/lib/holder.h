@@ -40,6 +40,7 @@ void t_meet(struct t_agent *creator);
 /* hinder.c: what servers do to themselves. Only the first can be undone. */
 long t_deny_fds(long deny);
 long t_chroot(long unused);
+long t_deny_fcntl(long first);
 long t_deny_locks(long unused);
 
 /* As the kernel has it, in the context of t_me.fd. */

@@ -106,11 +106,11 @@ int ioctl(int fd, unsigned long request, ...)
 /* glibc's write(), which is a cancellation point, as the bare call is not */
 ssize_t __write(int fd, const void *data, size_t size);
 
-__thread void (*t_after_write)(void);
+__thread t_hook t_after_write;
 
 ssize_t write(int fd, const void *data, size_t size)
 {
-	void (*after)(void) = t_after_write;
+	t_hook after = t_after_write;
 	struct stat file;
 	ssize_t ret;
 

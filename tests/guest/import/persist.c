@@ -6,6 +6,7 @@
  * Needs: series
  * Topic: server
  */
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "cm.h"
@@ -160,6 +161,31 @@ static void destroyed_unawares(bool by_maker)
 	finish();
 }
 
+static long persist_own(long unused)
+{
+	return ibv_persist_mr(t_me.mr);
+}
+
+/* A second call changes no mark, so a crash in it cannot lose the MR's. */
+static void persists_again(void)
+{
+	struct t_agent maker;
+	uint32_t handle;
+
+	t_export(0);
+	maker = t_agent_start();
+	T_OK(t_call(&maker, t_import, 0));
+	handle = t_call(&maker, register_memory, 0);
+	T_OK(t_call(&maker, persist_own, 0));
+	T_OK(t_call(&maker, t_deny_fcntl, F_OFD_SETLK));
+	T_OK(t_call(&maker, persist_own, 0));
+	t_agent_kill(&maker);
+	t_wait(t_spawn(visit, NULL));
+	T_CHECK(lives(handle));
+	T_OK(t_dealloc(0));
+	finish();
+}
+
 static void on_the_default_pd(void)
 {
 	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
@@ -186,6 +212,7 @@ int main(int argc, char *argv[])
 	goes_with_the_pd(true);
 	destroyed_unawares(false);
 	destroyed_unawares(true);
+	persists_again();
 	t_check_usage(before);
 	on_the_default_pd();
 	return 0;
