@@ -17,7 +17,8 @@
 
 /*
  * The uverbs device leaves sysfs when a removal starts. Another device may take
- * its number at once, so look for it under this one's parent.
+ * its number at once, so look for it under this one's parent. A rename or a
+ * chroot hides the parent too, and is no evidence.
  */
 static bool is_being_removed(struct ibv_device *device)
 {
@@ -25,7 +26,8 @@ static bool is_being_removed(struct ibv_device *device)
 
 	snprintf(path, sizeof(path), "%s/device/infiniband_verbs/%s",
 		 device->ibdev_path, device->dev_name);
-	return access(path, F_OK) && errno == ENOENT;
+	return access(path, F_OK) && errno == ENOENT &&
+	       !access(device->ibdev_path, F_OK);
 }
 
 /* Takes a failed command's error from errno; sets and returns the one to use. */

@@ -19,7 +19,14 @@ bool verbs_context_inherited(struct ibv_context *context)
 	struct verbs_sharing *sharing = get_sharing(context);
 
 	return sharing->epoch ? sharing->epoch != verbs_epoch() :
-				verbs_descends_from(sharing->thread);
+				verbs_descends_from(sharing->origin);
+}
+
+bool verbs_context_must_join(struct ibv_context *context)
+{
+	const struct verbs_share_ops *ops = get_sharing(context)->ops;
+
+	return ops && ops->keyed_by_address && verbs_context_inherited(context);
 }
 
 /*

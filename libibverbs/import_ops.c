@@ -70,7 +70,7 @@ void verbs_enable_sharing(struct verbs_context *vctx,
 	if (!vctx->priv->use_ioctl_write)
 		return;
 	vctx->priv->sharing->ops = ops;
-	vctx->priv->sharing->thread = verbs_thread();
+	vctx->priv->sharing->origin = verbs_origin();
 	if (ops->pd_size)
 		verbs_set_ops(vctx, &import_ops);
 }

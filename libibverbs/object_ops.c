@@ -256,7 +256,7 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 	struct verbs_object *record = on_context(context);
 
 	if (record)
-		record->thread = verbs_thread();
+		record->origin = verbs_origin();
 	return CREATE(record, KERNEL, &new->handle,
 		      provider(context)->alloc_pd(context));
 }

@@ -31,6 +31,11 @@ enum verbs_object_kind {
 	VERBS_OBJECT_IMPORTED,
 };
 
+/* The thread that made something, and the one that loaded this library */
+struct verbs_origin {
+	clockid_t thread, loader;
+};
+
 struct verbs_object {
 	/* Keyed by the address that the program knows the object by */
 	struct address_item item;
@@ -61,8 +66,8 @@ struct verbs_object {
 	bool listed;
 	/* The hold that it has taken, or NULL */
 	struct verbs_hold *hold;
-	/* For a PD, the thread that allocated it */
-	clockid_t thread;
+	/* For a PD, who allocated it */
+	struct verbs_origin origin;
 
 	/* Addresses until the object is created, and then their records */
 	unsigned int num_parents;

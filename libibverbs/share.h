@@ -50,8 +50,8 @@ struct verbs_sharing {
 	struct verbs_mutex lock;
 	/* NULL until this process finds the context to be shared */
 	struct verbs_share *share;
-	/* The thread that opened the context */
-	clockid_t thread;
+	/* Who opened the context */
+	struct verbs_origin origin;
 	/* verbs_epoch() of the process that last joined or imported, or 0 */
 	unsigned int epoch;
 	/* Contexts that imports opened because this one was in use */
@@ -80,7 +80,8 @@ static inline int share_mark(const struct verbs_share *share,
 
 /* share_lease.c */
 unsigned int verbs_epoch(void);
-bool verbs_descends_from(clockid_t thread);
+struct verbs_origin verbs_origin(void);
+bool verbs_descends_from(struct verbs_origin origin);
 struct verbs_lease *verbs_lease_open(struct ibv_context *context);
 void verbs_lease_close(struct verbs_lease *lease);
 int verbs_lease_guard_forks(void);
@@ -157,6 +158,7 @@ int verbs_share_check_mr(struct verbs_object *object, struct ibv_mr *mr);
 
 /* import_context.c */
 bool verbs_context_inherited(struct ibv_context *context);
+bool verbs_context_must_join(struct ibv_context *context);
 int verbs_join_context(struct ibv_context *context, int old_fd);
 struct ibv_context *verbs_import_by_joining(struct ibv_device *device, int fd);
 void verbs_close_companions(struct ibv_context *context, bool idle_only);

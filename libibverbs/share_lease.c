@@ -26,7 +26,8 @@ static struct verbs_mutex lock;
 static struct verbs_lease *_Atomic leases;
 static atomic_uint *_Atomic epoch_page;
 static atomic_uint last_epoch;
-static clockid_t loading_thread;
+static pthread_t loader;
+static _Atomic clockid_t loading_thread;
 
 static void *map_page(size_t size)
 {
@@ -64,18 +65,27 @@ unsigned int verbs_epoch(void)
 
 static void __attribute__((constructor)) note_loading_thread(void)
 {
+	loader = pthread_self();
 	loading_thread = verbs_thread();
 }
 
+/* After daemon() the loader has a new id, and a worker may be given the old. */
+struct verbs_origin verbs_origin(void)
+{
+	if (pthread_equal(loader, pthread_self()))
+		loading_thread = verbs_thread();
+	return (struct verbs_origin){ verbs_thread(), loading_thread };
+}
+
 /*
- * Whether this process was forked from the one that had the thread. A program
- * that has not shared yet has no epoch, so its threads are the only evidence.
+ * Whether this process was forked from the one that had these threads. A
+ * program that has not shared yet has no epoch, so they are the only evidence.
  * If both have ended the answer is yes, and the caller then destroys nothing.
  */
-bool verbs_descends_from(clockid_t thread)
+bool verbs_descends_from(struct verbs_origin origin)
 {
-	return !verbs_thread_is_ours(thread) &&
-	       !verbs_thread_is_ours(loading_thread);
+	return !verbs_thread_is_ours(origin.thread) &&
+	       !verbs_thread_is_ours(origin.loader);
 }
 
 static void close_fds(struct verbs_lease *lease)

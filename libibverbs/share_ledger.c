@@ -66,7 +66,7 @@ void verbs_ledger_add(struct verbs_object *object)
 		return;
 	object->epoch = verbs_epoch();
 	object->listed = !mark_entry(object->context, *object->handle, true);
-	if (object->thread && share_is_v1(get_sharing(object->context)->share))
+	if (object->origin.thread && share_is_v1(get_sharing(object->context)->share))
 		verbs_v1_hold_new_pd(object);
 }
 

@@ -97,7 +97,7 @@ static bool is_forked_copy(struct verbs_object *object)
 	if (object->epoch)
 		return object->epoch != verbs_epoch();
 	return object->kind == VERBS_OBJECT_KERNEL &&
-	       verbs_descends_from(object->thread);
+	       verbs_descends_from(object->origin);
 }
 
 static void let_go(struct verbs_share *share, struct verbs_object *object,

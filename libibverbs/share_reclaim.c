@@ -86,6 +86,15 @@ static int read_ledger(struct reclaim *reclaim)
 	return ret;
 }
 
+static bool goes_last(struct verbs_share *share,
+		      const struct verbs_share_type *type)
+{
+	const struct verbs_share_ops *ops = get_sharing(share->context)->ops;
+
+	return type->last ||
+	       (type->object == UVERBS_OBJECT_MR && ops && ops->rings_are_mrs);
+}
+
 /* Returns false if the object stays. */
 static bool reclaim_one(struct reclaim *reclaim,
 			const struct verbs_share_type *type, uint32_t slot,
@@ -96,7 +105,8 @@ static bool reclaim_one(struct reclaim *reclaim,
 		verbs_byte(share_entries(share->id, slot).start + handle);
 	int ret;
 
-	if (type->last && reclaim->busy_slots[slot / 8] & 1 << slot % 8)
+	if (goes_last(share, type) &&
+	    reclaim->busy_slots[slot / 8] & 1 << slot % 8)
 		return false;
 	if (share_mark(share, entry, false))
 		return false;

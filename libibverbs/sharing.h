@@ -63,6 +63,11 @@ struct verbs_share_ops {
 	 * From here on, write() on cmd_fd fails with EACCES.
 	 */
 	int (*join)(struct ibv_context *context, int old_fd);
+
+	/* Without a join, the kernel would give a child its parent's pages. */
+	bool keyed_by_address;
+	/* A queue's memory is an MR, which the kernel may free under it. */
+	bool rings_are_mrs;
 };
 
 /* Call this from alloc_context, after verbs_set_ops(). */

@@ -46,6 +46,7 @@ static const struct verbs_share_ops erdma_share_ops = {
 	.pd_size = sizeof(struct ibv_pd),
 	.mr_size = sizeof(struct verbs_mr),
 	.join = erdma_join,
+	.keyed_by_address = true,
 };
 
 /*

@@ -44,4 +44,5 @@ const struct verbs_share_ops hns_roce_share_ops = {
 	.mr_size = sizeof(struct verbs_mr),
 	.init_pd = init_imported_pd,
 	.join = hns_roce_join,
+	.keyed_by_address = true,
 };

@@ -117,4 +117,6 @@ const struct verbs_share_ops irdma_share_ops = {
 	.pd_size = sizeof(struct irdma_upd),
 	.mr_size = sizeof(struct irdma_umr),
 	.join = irdma_join,
+	.keyed_by_address = true,
+	.rings_are_mrs = true,
 };

@@ -65,4 +65,5 @@ const struct verbs_share_ops mlx4_share_ops = {
 	.mr_size = sizeof(struct verbs_mr),
 	.init_pd = init_imported_pd,
 	.join = mlx4_join,
+	.keyed_by_address = true,
 };

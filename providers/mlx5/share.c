@@ -97,6 +97,7 @@ static int mlx5_join(struct ibv_context *context, int old_fd)
 	} else {
 		forget_parents_pools(ctx);
 	}
+	ctx->joins++;
 	list_head_init(&ctx->dyn_uar_bf_list);
 	list_head_init(&ctx->dyn_uar_db_list);
 	list_head_init(&ctx->dyn_uar_qp_shared_list);

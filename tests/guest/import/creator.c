@@ -7,6 +7,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 
 #include "holder.h"
 
@@ -179,11 +180,61 @@ static void allocating_thread_has_ended(void)
 	T_OK(close(t_me.fd));
 }
 
-int main(void)
+static void free_copy(void *launcher)
+{
+	T_EQUAL(getpid(), *(pid_t *)launcher);
+	_exit(t_dealloc(0));
+}
+
+static void after_daemon(pid_t launcher)
+{
+	FILE *last = T_CHECK(fopen("/proc/sys/kernel/ns_last_pid", "w"));
+	struct t_agent worker;
+
+	while (!kill(launcher, 0))
+		usleep(10000);
+	t_export(0);
+	worker = t_agent_start();
+	T_OK(t_call(&worker, t_import, 0));
+	T_OK(t_call(&worker, t_dealloc, 0));
+	t_agent_kill(&worker);
+	fprintf(last, "%d", launcher - 1);
+	T_OK(fclose(last));
+	t_wait(t_spawn(free_copy, &launcher));
+	T_CHECK(t_pd_lives());
+	puts("held");
+}
+
+/* Pids wrap, so a daemon's worker may get that of the process that loaded us. */
+static void worker_has_launchers_pid(const char *program)
+{
+	char command[512], line[8] = "";
+	FILE *output;
+
+	snprintf(command, sizeof(command), "%s %s; true", program, t_me.device);
+	output = T_CHECK(popen(command, "r"));
+	T_CHECK(fgets(line, sizeof(line), output) && !strcmp(line, "held\n"));
+	T_OK(pclose(output));
+}
+
+static void launch(const char *device)
+{
+	pid_t launcher = getpid();
+
+	strcpy(t_me.device, device);
+	T_OK(daemon(1, 1));
+	after_daemon(launcher);
+	fflush(stdout);
+	_exit(0);
+}
+
+int main(int argc, char *argv[])
 {
 	struct t_usage before = t_usage();
 	int i;
 
+	if (argc > 1)
+		launch(argv[1]);
 	t_require_guest();
 	strcpy(t_me.device, t_plug("rxe", 0).name);
 	takes_no_fd();
@@ -198,6 +249,7 @@ int main(void)
 	for (i = 0; i < 5; i++)
 		forks_before_its_first_pd();
 	allocating_thread_has_ended();
+	worker_has_launchers_pid(argv[0]);
 	t_check_usage(before);
 	return 0;
 }

@@ -111,6 +111,37 @@ static void reclaim(void)
 	T_EQUAL(t_standin_count("all"), objects - 1);
 }
 
+static long fail_to_destroy_qp(long unused)
+{
+	t_make_objects(0);
+	t_fail_command(0, ENOMEM);
+	return ibv_destroy_qp(t_me.qp);
+}
+
+/* A QP that is no longer listed stays, so the rings that it works on must too. */
+static void spare_rings(void)
+{
+	int faults = t_standin_count("faults"), qps = t_standin_count("qp");
+	struct t_agent agent;
+
+	t_export(0);
+	agent = t_agent_start();
+	t_call(&agent, import, JOINED);
+	T_EQUAL(t_call(&agent, fail_to_destroy_qp, 0), ENOMEM);
+	t_agent_kill(&agent);
+	T_OK(t_dealloc(0));
+	T_EQUAL(t_standin_count("qp"), qps + 1);
+	T_EQUAL(t_standin_count("faults"), faults);
+}
+
+static void borrow_inherited(void *unused)
+{
+	T_ERRNO(ibv_import_pd(t_me.context, t_me.handle), NULL, EOPNOTSUPP);
+	import(INHERITED);
+	T_CHECK(ibv_import_pd(t_me.context, t_me.handle));
+	_exit(0);
+}
+
 static long import_twice(long other_fd)
 {
 	T_OK(t_import(0));
@@ -159,6 +190,9 @@ int main(int argc, char *argv[])
 		if (run(way))
 			T_FAIL("way %d gave two processes one page", way);
 	reclaim();
+	spare_rings();
+	t_export(0);
+	t_wait(t_spawn(borrow_inherited, NULL));
 	two_creators();
 	if (is("erdma"))
 		refuse_part_of_a_doorbell();

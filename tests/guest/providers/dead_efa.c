@@ -57,6 +57,26 @@ static void run(const char *provider, int error, bool tolerated)
 	T_EQUAL(t_standin_count("all"), 0);
 }
 
+/* Its name has left sysfs, but no removal has started. */
+static void renamed(void)
+{
+	struct t_device device = t_plug("efa-wait", 0);
+	struct t_objects objects = t_create_all("efa", device.name);
+	char command[96];
+
+	snprintf(command, sizeof(command), "rdma dev set %s name other", device.name);
+	T_OK(system(command));
+	stop_answering(ETIME);
+	T_EQUAL(t_destroy(&objects, T_QP), ETIME);
+	stop_answering(0);
+	t_destroy_all(&objects);
+	T_OK(ibv_close_device(objects.context));
+	snprintf(command, sizeof(command), "rdma dev set other name %s", device.name);
+	T_OK(system(command));
+	t_unplug(&device);
+	t_await_unplug(&device);
+}
+
 int main(int argc, char *argv[])
 {
 	bool set = !strcmp(argv[1], "set");
@@ -67,6 +87,7 @@ int main(int argc, char *argv[])
 	run("efa", ENODEV, set);
 	run("efa", ENOMEM, false);
 	run("qedr", ETIME, false);
+	renamed();
 	t_check_usage(before);
 	return 0;
 }

@@ -2,7 +2,7 @@
 /*
  * Description: an mlx5 context that imports keeps the pointers that it gave
  *   out, and uses nothing of its old kernel context or of its parent's
- * Cases: clock qp-numbers inherited-qp-numbers inherited-records
+ * Cases: clock qp-numbers inherited-qp-numbers inherited-records inherited-uars
  * Needs: series
  */
 #include <infiniband/mlx5dv.h>
@@ -111,6 +111,45 @@ static void inherited_records(void)
 	t_agent_kill(&agent);
 }
 
+static void *blueflame(void)
+{
+	struct mlx5dv_qp qp = {};
+	struct mlx5dv_obj object = { .qp = { t_me.qp, &qp } };
+
+	T_OK(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP));
+	return qp.bf.reg;
+}
+
+static void free_copies(void *domain)
+{
+	void *parents = blueflame();
+
+	import(t_me.context);
+	T_OK(ibv_dealloc_td(domain));
+	T_OK(ibv_destroy_qp(t_me.qp));
+	t_make_objects(0);
+	T_CHECK(blueflame() != parents);
+	t_destroy_objects(0);
+	T_OK(t_dealloc(0));
+	_exit(t_close(0));
+}
+
+/* The child neither reuses nor destroys a UAR of an object that it inherited. */
+static long inherited_uars(long unused)
+{
+	struct ibv_parent_domain_init_attr parent = {};
+	struct ibv_td_init_attr attr = {};
+
+	T_OK(t_import(0));
+	t_make_objects(0);
+	parent.pd = t_me.pd;
+	parent.td = T_CHECK(ibv_alloc_td(t_me.context, &attr));
+	t_wait(t_spawn(free_copies, parent.td));
+	t_create_qp(T_CHECK(ibv_alloc_parent_domain(t_me.context, &parent)), t_me.cq,
+		    IBV_QPT_RC);
+	return 0;
+}
+
 int main(int argc, char *argv[])
 {
 	struct t_device device = t_plug("mlx5", 0);
@@ -126,6 +165,10 @@ int main(int argc, char *argv[])
 		qp_numbers();
 	} else if (!strcmp(argv[1], "inherited-qp-numbers")) {
 		inherited_qp_numbers();
+	} else if (!strcmp(argv[1], "inherited-uars")) {
+		agent = t_agent_start();
+		t_call(&agent, inherited_uars, 0);
+		t_agent_kill(&agent);
 	} else {
 		inherited_records();
 	}

@@ -49,6 +49,14 @@ static void remove_device(void *hears)
 	T_OK(ibv_destroy_device_monitor(monitor));
 }
 
+/* The file must not override an administrator's "install" line. */
+static void keeps_a_ban(void)
+{
+	T_OK(system("mkdir -p /run/ban && cp \"$T_TREE/librdmacm/rdma-cm-order.conf\" /run/ban"));
+	T_OK(system("echo install rdma_cm /bin/false >/run/ban/ban.conf"));
+	T_OK(system("modprobe -d /run/kernel -C /run/ban -D rdma_cm | grep -q /bin/false"));
+}
+
 int main(void)
 {
 	int status;
@@ -63,5 +71,6 @@ int main(void)
 	reload("\"$T_TREE/librdmacm/rdma-cm-order.conf\"");
 	T_OK(status);
 	t_wait(t_spawn(remove_device, "yes"));
+	keeps_a_ban();
 	return 0;
 }

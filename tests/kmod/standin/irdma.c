@@ -128,6 +128,6 @@ static int ah(struct standin_object *object, struct ib_udata *udata,
 const struct standin_personality standin_irdma[] = {
 	{ "irdma", RDMA_DRIVER_IRDMA, IRDMA_ABI_VER, .mr = mr, .resize = resize,
 	  .context = context, .pd = standin_reply_id, .cq = cq, .qp = qp,
-	  .srq = srq, .ah = ah, .in_use_error = EBUSY },
+	  .srq = srq, .ah = ah, .in_use_error = EBUSY, .in_use_is_fault = true },
 	{},
 };

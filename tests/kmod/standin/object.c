@@ -61,9 +61,14 @@ int standin_remove(struct standin_object *object)
 
 int standin_destroy(struct standin_object *object)
 {
-	int error = standin_personality(object->ucontext->device)->in_use_error;
+	const struct standin_personality *rules =
+		standin_personality(object->ucontext->device);
 
-	return error && standin_in_use(object) ? -error : standin_remove(object);
+	if (!rules->in_use_error || !standin_in_use(object))
+		return standin_remove(object);
+	if (rules->in_use_is_fault)
+		atomic_inc(&standin_faults);
+	return -rules->in_use_error;
 }
 
 bool standin_any(bool (*test)(struct standin_object *object, void *arg), void *arg)

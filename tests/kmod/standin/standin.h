@@ -96,6 +96,8 @@ struct standin_personality {
 	bool ethernet;
 	/* The errno for destroying an object that another uses. */
 	int in_use_error;
+	/* Some kernel would have destroyed that object */
+	bool in_use_is_fault;
 	const struct ib_device_ops *ops;
 	const struct uapi_definition *methods;
 
