@@ -131,6 +131,15 @@ static bool ends_wait(struct rdma_cm_id *id, enum ucma_op op, int64_t start_ms)
 	return !stray && is_among(id->event, answers[op]);
 }
 
+/* A signal handler may destroy the id that its thread is waiting on. */
+static __thread struct rdma_cm_id *awaited;
+
+void ucma_end_await(struct rdma_cm_id *id)
+{
+	if (awaited == id)
+		awaited = NULL;
+}
+
 /*
  * On a synchronous id, waits for the outcome of op and drops other events. addr
  * is the address that op was given, if it takes one.
@@ -138,6 +147,8 @@ static bool ends_wait(struct rdma_cm_id *id, enum ucma_op op, int64_t start_ms)
 int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 {
 	struct ucma_id_state *state = ucma_id_state(id);
+	struct rdma_cm_id *outer = awaited;
+	bool destroyed;
 	int64_t start_ms;
 	int ret;
 
@@ -147,7 +158,12 @@ int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 
 	start_ms = now_ms();
 	do {
+		awaited = id;
 		ret = ucma_complete(id);
+		destroyed = ret && awaited != id;
+		awaited = outer;
+		if (destroyed)
+			return ret;
 	} while (id->event && !state->removed && !ends_wait(id, op, start_ms));
 
 	if (ret && !id->event && errno == EINTR) {
@@ -159,6 +175,18 @@ int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 		   id->event->event == RDMA_CM_EVENT_DISCONNECTED) {
 		ret = ERR(ECONNRESET);
 	}
+	return ret;
+}
+
+/* Reads on for an op that did not block. It never waits for a second event. */
+int ucma_await_again(struct rdma_cm_id *id, enum ucma_op op)
+{
+	int ret;
+
+	do {
+		ret = ucma_complete(id);
+	} while (id->event && !ucma_id_state(id)->removed &&
+		 !ends_wait(id, op, -EARLY_MS));
 	return ret;
 }
 

@@ -39,6 +39,8 @@ struct ucma_id_state {
 	bool program_has_ece;
 	/* rdma_move_qp() has given the peer's ECE to a QP. */
 	bool ece_applied;
+	/* The QP that the connect or accept named */
+	uint32_t qp_num;
 };
 
 struct ucma_id_state *ucma_id_state(struct rdma_cm_id *id);
@@ -51,6 +53,8 @@ int ucma_event_result(const struct rdma_cm_event *event);
 int ucma_check_unanswered(struct rdma_cm_id *id);
 
 int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr);
+int ucma_await_again(struct rdma_cm_id *id, enum ucma_op op);
+void ucma_end_await(struct rdma_cm_id *id);
 bool ucma_resume(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr,
 		 int *ret);
 void ucma_abandon(struct rdma_cm_id *id, enum ucma_op op,

@@ -200,9 +200,9 @@ static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
 	    (qp->qp_type == IBV_QPT_UD) != (id->qp_type == IBV_QPT_UD))
 		return ERR(EINVAL);
 
-	/* The iWARP CM has taken the QP to RTS by itself. */
+	/* The iWARP CM has taken its QP to RTS, and will move no other. */
 	if (is_iwarp(id) && (phase == UCMA_ACCEPTED || phase == UCMA_CONNECTED))
-		return 0;
+		return qp->qp_num == ucma_id_state(id)->qp_num ? 0 : ERR(EINVAL);
 
 	/* INIT is repeated, since the handshake decides the access flags. */
 	first = qp->state <= IBV_QPS_INIT ? IBV_QPS_INIT : qp->state + 1;

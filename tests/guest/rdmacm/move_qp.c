@@ -128,6 +128,9 @@ static void connect_qps(struct t_device *device, bool iwarp)
 	}
 	t_cm_expect(pair.passive, RDMA_CM_EVENT_ESTABLISHED);
 	T_OK(rdma_move_qp(pair.client, qp, IBV_QPS_RTS, NULL, 0));
+	if (iwarp)
+		T_ERRNO(rdma_move_qp(pair.client, pair.server_qp, IBV_QPS_RTS, NULL, 0),
+			-1, EINVAL);
 	write_and_read_back(qp);
 	write_and_read_back(pair.server_qp);
 

@@ -35,6 +35,21 @@ static void *close_later(void *fd)
 	return NULL;
 }
 
+/* The new socket may get the closed one's number and memory. */
+static void *replace_later(void *fd)
+{
+	int i, spare[10];
+
+	/* glibc's calloc() reuses a block at once only if the thread's cache is full. */
+	for (i = 0; i < T_COUNT(spare); i++)
+		spare[i] = socket(AF_INET, SOCK_STREAM, 0);
+	for (i = 0; i < T_COUNT(spare); i++)
+		T_OK(close(spare[i]));
+	close_later(fd);
+	T_CHECK(socket(AF_INET, SOCK_STREAM, 0) >= 0);
+	return NULL;
+}
+
 static void *shut_down_later(void *fd)
 {
 	sleep(1);
@@ -61,6 +76,7 @@ int main(int argc, char *argv[])
 
 	if (argc > 1) {
 		end_connect(t_preloaded_address(argv), close_later);
+		end_connect(t_preloaded_address(argv), replace_later);
 		end_connect(t_preloaded_address(argv), shut_down_later);
 		interrupt_connect(t_preloaded_address(argv));
 	}

@@ -74,6 +74,76 @@ static void child_sends(void)
 	T_OK(S(close, fd));
 }
 
+static long send_to(int from, struct sockaddr_in to, size_t size)
+{
+	static char data[70000];
+
+	return S(sendto, from, data, size, 0, (struct sockaddr *)&to, sizeof(to));
+}
+
+static void stop(pid_t child)
+{
+	T_OK(kill(child, SIGKILL));
+	T_EQUAL(waitpid(child, NULL, 0), child);
+}
+
+static void send_and_stay(void *fds)
+{
+	T_EQUAL(send_to(((int *)fds)[0], name_of(((int *)fds)[1]), 1), 1);
+	pause();
+}
+
+static void child_leaves_port(void)
+{
+	int fds[] = { new_bound(SOCK_DGRAM), new_bound(SOCK_DGRAM) };
+	pid_t child = t_spawn(send_and_stay, fds);
+
+	await(fds[1], POLLIN);
+	T_EQUAL(recv_one(fds[1]), 1);
+	T_EQUAL(send_to(fds[0], name_of(fds[1]), 1), 1);
+	await(fds[1], POLLIN);
+	stop(child);
+	T_OK(S(close, fds[0]));
+	T_OK(S(close, fds[1]));
+}
+
+/* Its parent exits without closing, and it then tells the test of its success. */
+static void rebind_as_daemon(void *done)
+{
+	int fd = new_looped();
+	struct sockaddr_in address = name_of(fd);
+	pid_t parent = getpid();
+
+	T_OK(daemon(1, 1));
+	while (!kill(parent, 0))
+		usleep(10000);
+	T_OK(S(close, fd));
+	fd = new_socket(SOCK_DGRAM);
+	T_OK(S(bind, fd, (struct sockaddr *)&address, sizeof(address)));
+	T_EQUAL(send_to(fd, address, 1), 1);
+	_exit(write(*(int *)done, "", 1) != 1);
+}
+
+static void daemon_frees_port(void)
+{
+	int ends[2];
+	char byte;
+
+	T_OK(pipe(ends));
+	t_wait(t_spawn(rebind_as_daemon, &ends[1]));
+	close(ends[1]);
+	T_EQUAL(read(ends[0], &byte, 1), 1);
+	close(ends[0]);
+}
+
+static void first_datagram_too_long(void)
+{
+	int fd = new_bound(SOCK_DGRAM);
+
+	T_ERRNO(send_to(fd, t_address(&device, 9), on_tcp ? 70000 : 3000), -1, EMSGSIZE);
+	T_OK(S(close, fd));
+}
+
 /* UDP needs no descriptor to send, but an rsocket needs its first QP. */
 static void send_without_fds(void *arg)
 {
@@ -119,8 +189,7 @@ static void exec_frees_port(int fd)
 	fd = new_socket(SOCK_DGRAM);
 	T_OK(S(bind, fd, (struct sockaddr *)&address, sizeof(address)));
 	T_OK(S(close, fd));
-	T_OK(kill(child, SIGKILL));
-	T_EQUAL(waitpid(child, NULL, 0), child);
+	stop(child);
 	close(ends[0]);
 	close(ends[1]);
 }
@@ -134,6 +203,9 @@ int main(int argc, char *argv[])
 	shutdown_ends_wait();
 	receive_time_out();
 	child_sends();
+	child_leaves_port();
+	daemon_frees_port();
+	first_datagram_too_long();
 	child_lacks_fds();
 	/* Older bases have no such flag. */
 	if (T_BASE < 65)

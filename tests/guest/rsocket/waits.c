@@ -146,6 +146,43 @@ static void leave_connect(void)
 	close_deaf(deaf);
 }
 
+static int to_end;
+
+static void close_in_handler(int signal)
+{
+	T_OK(S(close, to_end));
+}
+
+static void shut_down_in_handler(int signal)
+{
+	T_OK(S(shutdown, to_end, SHUT_RDWR));
+}
+
+static void end_own_connect(void (*handler)(int signal), int flags, int error)
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = flags };
+	struct deaf deaf = new_deaf();
+	struct t_rs_call *call;
+
+	T_OK(sigaction(SIGUSR1, &action, NULL));
+	to_end = new_socket(SOCK_STREAM);
+	call = start_connect(to_end, deaf);
+	T_OK(pthread_kill(call->thread, SIGUSR1));
+	t_rs_finish(call, -1, error);
+	if (handler != close_in_handler)
+		T_OK(S(close, to_end));
+	check_closed(to_end);
+	close_deaf(deaf);
+}
+
+static void handler_ends_connect(void)
+{
+	end_own_connect(close_in_handler, 0, EINTR);
+	/* TCP's restarted call begins a new connect. */
+	if (!on_tcp)
+		end_own_connect(shut_down_in_handler, SA_RESTART, ECONNRESET);
+}
+
 static long poll_twice(int fd)
 {
 	struct pollfd entry = { .fd = fd, .events = POLLIN };
@@ -174,6 +211,38 @@ static void leave_poll(void)
 	T_OK(pthread_kill(call->thread, SIGUSR1));
 	t_rs_finish(call, 0, 0);
 	T_OK(S(close, listener));
+}
+
+static int wake_up[2];
+
+static void *poll_always(void *listener)
+{
+	struct pollfd entries[] = { { wake_up[0], POLLIN }, { *(int *)listener, POLLIN } };
+	char byte;
+
+	while (S(poll, entries, 2, -1) == 1)
+		T_EQUAL(read(wake_up[0], &byte, 1), 1);
+	T_FAIL("poll failed");
+}
+
+/* The usual way to stop a worker: wake it, and cancel it. */
+static void cancel_waking_poll(void)
+{
+	int i, listener = new_listener();
+	pthread_t thread;
+	double until;
+
+	T_OK(pipe(wake_up));
+	for (i = 0; i < 60; i++) {
+		T_OK(pthread_create(&thread, NULL, poll_always, &listener));
+		usleep(8000);
+		T_EQUAL(write(wake_up[1], "", 1), 1);
+		for (until = t_now() + i * 1e-5; t_now() < until;)
+			;
+		T_OK(pthread_cancel(thread));
+		T_OK(pthread_join(thread, NULL));
+	}
+	t_rs_finish(T_RS_START(poll_twice, listener), 0, 0);
 }
 
 #if T_BASE >= 65
@@ -213,10 +282,22 @@ static void end_epoll(void)
 	t_rs_finish(second, 0, 0);
 }
 
+static void *epoll_when_cancelled(void *epoll)
+{
+	pthread_cancel(pthread_self());
+	T_FAIL("epoll_wait gave %ld", epoll_for_ever(*(int *)epoll));
+}
+
 static void cancel_epoll(void)
 {
-	int epoll = new_epoll();
+	struct epoll_event event = { .events = EPOLLIN };
+	int epoll = new_epoll(), ends[2];
+	pthread_t thread;
 
+	T_OK(pipe(ends));
+	T_OK(S(epoll_ctl, epoll, EPOLL_CTL_ADD, ends[0], &event));
+	T_OK(pthread_create(&thread, NULL, epoll_when_cancelled, &epoll));
+	T_OK(pthread_join(thread, NULL));
 	cancel(T_RS_START(epoll_for_ever, epoll));
 	T_OK(epoll_briefly(epoll));
 	T_OK(S(close, epoll));
@@ -230,6 +311,7 @@ static void abandon_calls(void *unused)
 {
 	RUN(cancel_connect);
 	RUN(leave_connect);
+	RUN(cancel_waking_poll);
 #if T_BASE >= 65
 	RUN(cancel_epoll);
 #endif
@@ -246,6 +328,7 @@ int main(int argc, char *argv[])
 	if (!strcmp(argv[1], "siw"))
 		return 0;
 	t_wait(t_spawn(abandon_calls, NULL));
+	RUN(handler_ends_connect);
 	RUN(leave_poll);
 #if T_BASE >= 65
 	RUN(end_epoll);
