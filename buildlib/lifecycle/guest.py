@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Callable, List, Mapping, Optional
 
 from .kernel import Kernel
-from .util import ROOT, Error
+from .util import ROOT, Error, say
 
 BOOT_SECONDS = 300
+BOOT_ATTEMPTS = 3
 KERNEL_TROUBLE = re.compile(
     r"\bBUG\b|WARNING:|Oops|Call Trace:|Kernel panic|general protection fault")
 # Put before a command, it gives that one rxe0 and siw0.
@@ -119,3 +120,19 @@ class Guest:
             + shlex.join([*settings, *argv]) + "\n")
         self.qemu.stdin.write(b"run\n")
         return self.reply(seconds + 60, idle)
+
+
+def boot(kernel: Kernel, modules: Path, root: Path = Path("/"),
+         kvm: bool = False) -> Guest:
+    """A guest that is ready for its first command.
+
+    Linux patches its own code as it boots, and QEMU's other CPU may go on
+    running the breakpoint that stood there meanwhile, which kills the kernel.
+    No command has run by then, so another boot hides no test's failure.
+    """
+    for _ in range(BOOT_ATTEMPTS - 1):
+        try:
+            return Guest(kernel, modules, root, kvm)
+        except Lost as lost:
+            say(f"Booting again, because {lost}")
+    return Guest(kernel, modules, root, kvm)

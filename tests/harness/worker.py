@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Dict, Optional, Tuple
 
-from lifecycle.guest import KERNEL_TROUBLE, Guest, Lost
+from lifecycle.guest import KERNEL_TROUBLE, Guest, Lost, boot
 from lifecycle.kernel import Kernel
 
 from . import device
@@ -56,7 +56,7 @@ class Worker:
         in_guest = job.case.in_guest and "T_DEVICE" not in env
         if in_guest and not self.guest:
             assert self.modules
-            self.guest = Guest(Kernel(), self.modules, kvm=self.kvm)
+            self.guest = boot(Kernel(), self.modules, kvm=self.kvm)
         start = time.monotonic()
         if in_guest:
             result = self.run_in_guest(job, env)

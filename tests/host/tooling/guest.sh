@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: buildlib/guest returns a command's output and status, can inject
-#   EIO, and fails on a hang or a kernel warning
-# Timeout: 400
+#   EIO, fails on a hang or a kernel warning, and repeats a boot that dies
+# Timeout: 600
 set -euo pipefail
 
 # expect STATUS ARGUMENT...
@@ -23,3 +23,20 @@ test ! -e "$T_BUILD/from-guest"
 expect 124 --timeout 1 sleep 100
 expect 125 sh -c 'echo "<4>WARNING: staged" >/dev/kmsg'
 grep -q 'WARNING: staged' err
+
+# A QEMU whose first $DEATHS starts end at once.
+mkdir bin
+cat >bin/qemu-system-x86_64 <<EOF
+#!/bin/sh
+echo >>"$PWD/starts"
+[ "\$(wc -l <"$PWD/starts")" -gt "\$DEATHS" ] || exit 1
+exec "$(command -v qemu-system-x86_64)" "\$@"
+EOF
+chmod +x bin/qemu-system-x86_64
+PATH=$PWD/bin:$PATH
+DEATHS=1 expect 3 sh -c 'exit 3'
+grep -q 'Booting again' err
+rm starts
+DEATHS=100 expect 1 true
+grep -q "^guest: the guest died" err
+test "$(wc -l <starts)" -eq 3
