@@ -49,6 +49,8 @@ class Rule:
 LIMITED = r"(?m)^limit\("
 NO_DEVICE = r"(?m)^(limit|chroot)\("
 REPEATED_CONNECT = r"rconnect\(.* connect(ing|ed).*\) = (0|-1 EINPROGRESS)"
+# The base's siw unmaps a CQ whose destroy fails, and reuses the address.
+UNMAPPED_CQ = r"(?s)^siw.*ibv_destroy_cq\(\) = 16"
 # An id's fields, and the event that it holds.
 FIELDS = r"(?: \[\w*\])?(?: RDMA_CM_EVENT_\w+)?"
 SAME_FIELDS = rf"(?P<fields>{FIELDS})"
@@ -98,8 +100,10 @@ RULES = [
          r"ibv_post_\w+\(.*\): (-(?P<errno>\d+) -> (?P=errno)|"
          r"-1 ENOTCONN -> 107)", after="^siw"),
     Rule("An object whose destroy failed stays usable",
-         r"ibv_(req_notify|poll)_cq\(\): crash -> \d.*",
-         after=r"(?s)^siw.*ibv_destroy_cq\(\) = 16"),
+         r"ibv_(req_notify_cq|poll_cq|post_\w+)\(.*\): crash -> \d.*",
+         after=UNMAPPED_CQ),
+    Rule("An object whose destroy failed stays usable",
+         r"ibv_poll_cq\(\): 0 .* -> [1-9].*", after=UNMAPPED_CQ, parts=True),
 
     Rule("errno is the true cause",
          rf"{OPENS}: -1 E(NOMEM|NODEV|PERM){SAME_FIELDS} -> "
@@ -124,7 +128,17 @@ RULES = [
          parts=True),
     Rule("does not wait for an event that cannot come",
          r"rdma_get_request\(.* sync \w+ (?!listening)\w+\): "
-         rf"-1 EINTR{FIELDS} -> -1 EINVAL{FIELDS}", parts=True),
+         rf"-1 E(INTR|INVAL){FIELDS} -> -1 EINVAL{FIELDS}", parts=True),
+    Rule("does not wait for an event that cannot come",
+         rf"rdma_leave_multicast\(.* sync .*\): hang -> 0{FIELDS}"),
+    Rule("rejects a request that it lacks the resources for",
+         rf"rdma_get_request\(.*\): -1 EMFILE{FIELDS}(?<=_REQUEST) -> "
+         r"-1 EMFILE \[\w*\]", after=LIMITED, parts=True),
+    Rule("errno is the true cause",
+         r"rlisten\(.*\): -1 ENODEV -> -1 EMFILE", after=LIMITED),
+    Rule("is not set up while no device can be opened",
+         r"rbind\(.* datagram \w+ fresh\): -1 EMFILE -> -1 ENODEV",
+         after=r"chroot\(", parts=True),
     Rule("errno is the true cause",
          r"rdma_get(_devices|addrinfo)\(\): -1 ENODEV( count=0)? -> "
          r"-1 EMFILE( count=0)?", after=LIMITED),
@@ -167,6 +181,9 @@ RULES = [
          r"(rbind|rconnect|rsendto)\(.* datagram \w+ fresh\): descriptors "
          r"(\+1, threads \+0|\+[35], threads \+1|\+7, threads \+2)",
          parts=True, case="variable"),
+    Rule("A datagram socket notices the removal",
+         r"rclose\(.* datagram .*\): descriptors "
+         r"(-1, threads \+0|-3, threads -1)", case="variable"),
     Rule("A transfer on a socket that is not connected",
          rf"{TRANSFER}\(.* stream \w+ (?!connected).*\): crash -> "
          r"-1 ENOTCONN.*"),
@@ -201,16 +218,19 @@ RULES = [
          r"rconnect\(.* stream \w+ connect\w+.*\): -1 ENOTCONN -> 0",
          after=r"r(close|shutdown)\(", parts=True),
     Rule("leaves a listener non-blocking",
-         r"raccept\(.* nonblocking listening\): -1 EINTR -> -1 EAGAIN",
+         r"raccept\(.* nonblocking listening.*\): -1 EINTR -> -1 EAGAIN",
          after=r"rshutdown\(.* nonblocking listening"),
     Rule("where upstream later uses the freed socket",
          r".*(crash|hang) -> .*", after=REPEATED_CONNECT),
+    Rule("stalls other sockets' connects",
+         r"rconnect\(.* nonblocking fresh\): descriptors \+3, threads \+0",
+         after=REPEATED_CONNECT, parts=True),
     Rule("do not fit the socket's type or state",
          r"raccept\(.* (stream \w+ (?!listening).*\): -1 EBADF -> -1 EINVAL|"
          r"datagram .*\): -1 EBADF -> -1 EOPNOTSUPP)"),
     Rule("a repeated `rconnect` tells why the first failed",
          r"rconnect\(.* stream .*\): -1 ENOTCONN -> "
-         r"-1 E(CONNREFUSED|MFILE|INVAL)",
+         r"-1 E(CONNREFUSED|MFILE|INVAL|NODEV)",
          after=r"rconnect\(.*\) = -1", parts=True),
     Rule("cannot make a QP gives -1 and the cause",
          r"(rsendto|rconnect)\(.* datagram .*\): -1 ENOENT -> -1 EINVAL"),
