@@ -14,7 +14,7 @@ if (CMAKE_SIZEOF_VOID_P EQUAL 4)
   add_compile_definitions(_FILE_OFFSET_BITS=64)
 endif()
 string(REGEX MATCH "^[0-9]+" BASE_MAJOR "${BASE}")
-add_compile_definitions("T_BASE=${BASE_MAJOR}")
+add_compile_definitions("T_BASE=${BASE_MAJOR}" T_TOPIC="${TOPIC}")
 include_directories(lib "${PROJECT_BINARY_DIR}/upstream/include")
 include(examples.cmake)
 

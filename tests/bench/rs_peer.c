@@ -3,6 +3,8 @@
  * rs_peer serve|call ADDRESS PORT BYTES: one end of a stream rsocket, for
  * running two builds against each other. The caller sends BYTES in pieces of
  * many sizes and writes into a mapping, and the server echoes.
+ *
+ * Topic: fixes
  */
 #include <arpa/inet.h>
 

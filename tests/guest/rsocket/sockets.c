@@ -447,6 +447,12 @@ static void serve_as_nobody(void *unused)
 
 static void drop_privileges(void)
 {
+	/*
+	 * In the first topics, as upstream, the child leaves its QPs on our
+	 * default PD, which our last close would then leak. So one stays open.
+	 */
+	if (*T_TOPIC)
+		new_listener();
 	if (!geteuid())
 		t_wait(t_spawn(serve_as_nobody, NULL));
 	else
@@ -481,7 +487,9 @@ static void no_descriptors(void)
 	int spare, fd;
 
 	use_up_fds(0);
-	T_ERRNO(S(socket, AF_INET, SOCK_STREAM, 0), -1, EMFILE);
+	/* rdma_create_id() reports the true cause from the errors topic on. */
+	T_ERRNO(S(socket, AF_INET, SOCK_STREAM, 0), -1,
+		!strcmp(T_TOPIC, "fixes") && !on_tcp ? ENOMEM : EMFILE);
 	T_ERRNO(S(socket, AF_INET, SOCK_DGRAM, 0), -1, EMFILE);
 	T_OK(S(poll, &entry, 1, 20));
 	release_fds();
