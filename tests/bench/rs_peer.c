@@ -16,6 +16,8 @@ static void serve(int socket)
 {
 	ssize_t size;
 
+	/* riomap() sends, and siw fails a connect whose server speaks too soon. */
+	T_EQUAL(rrecv(socket, got, 1, MSG_PEEK), 1);
 	T_OK(riomap(socket, window, sizeof(window), PROT_WRITE, 0, 0));
 	while ((size = rrecv(socket, got, sizeof(got), 0)) > 0)
 		T_EQUAL(rsend(socket, got, size, 0), size);
