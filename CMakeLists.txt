@@ -82,6 +82,10 @@ if (EXISTS /usr/bin/python3)
 endif()
 
 add_subdirectory("${SERIES_TREE}" upstream)
+# GCC 14 warns of a correct strncpy() in upstream's umad.c, which fails -Werror.
+if (TARGET ibumad-static AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  target_compile_options(ibumad-static PRIVATE -Wno-error=stringop-truncation)
+endif()
 foreach(DIR bin etc include lib python)
   file(CREATE_LINK "upstream/${DIR}" "${PROJECT_BINARY_DIR}/${DIR}" SYMBOLIC)
 endforeach()

@@ -9,4 +9,6 @@ set -euo pipefail
 # host/dropin/abi compares against the unpatched build instead.
 mkdir src
 ln -s "$T_TREE/CMakeLists.txt" "$T_TREE/providers" src/
-/usr/bin/python3 "$T_TREE/buildlib/check-build" --src src --build "$T_BUILD/static"
+# It imports pipes, which Python 3.13 has dropped, for quote() alone.
+echo 'from shlex import quote' >pipes.py
+PYTHONPATH=$PWD /usr/bin/python3 "$T_TREE/buildlib/check-build" --src src --build "$T_BUILD/static"
