@@ -16,7 +16,7 @@ static void reload(const char *configuration)
 	char command[256];
 
 	snprintf(command, sizeof(command),
-		 "rmmod rdma_ucm rdma_rxe rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe",
+		 "rmmod siw rdma_ucm rdma_rxe rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
 		 configuration);
 	T_OK(system(command));
 }

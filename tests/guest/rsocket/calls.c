@@ -42,7 +42,7 @@ static const struct difference {
 	{ "connect", "connecting", -EINPROGRESS },
 	{ "connect", "@(connected|shut)", 0 },
 	{ "connect", "@(refused|ended)", -ENOTCONN },
-	{ "bind", "refused", -EINVAL },
+	{ "@(bind|listen)", "refused", -EINVAL },
 	{ "getpeername", "connecting", 0 },
 	{ "shutdown", "@(refused|datagram*)", 0 },
 };
