@@ -26,6 +26,8 @@ struct verbs_readers {
 	sem_t turn;
 	/* DEVICE_FATAL was read, and the device has gone */
 	bool ended;
+	/* The context is freed, so those who wait get no turn */
+	atomic_bool closed;
 	/* A forked child has none of the threads, and so makes its own struct */
 	pid_t pid;
 };
@@ -108,7 +110,8 @@ static bool names_object(enum ibv_event_type type)
 	}
 }
 
-static int read_async(struct ibv_context *context, struct verbs_readers *readers,
+static int read_async(struct ibv_context *context, int fd,
+		      struct verbs_readers *readers,
 		      struct ib_uverbs_async_event_desc *desc)
 {
 	if (readers->ended) {
@@ -116,7 +119,7 @@ static int read_async(struct ibv_context *context, struct verbs_readers *readers
 		return -1;
 	}
 	do {
-		if (read(context->async_fd, desc, sizeof(*desc)) != sizeof(*desc))
+		if (read(fd, desc, sizeof(*desc)) != sizeof(*desc))
 			return -1;
 	} while (names_object(desc->event_type) &&
 		 !count_event(context, desc->element, false));
@@ -163,9 +166,12 @@ static void put_readers(void *arg)
 		free(readers);
 }
 
-static void end_turn(void *readers)
+static void end_turn(void *arg)
 {
-	sem_post(&((struct verbs_readers *)readers)->turn);
+	struct verbs_readers *readers = arg;
+
+	if (!readers->closed)
+		sem_post(&readers->turn);
 }
 
 /* sem_wait() takes signals and cancellation as read() does. */
@@ -173,12 +179,14 @@ static int read_async_in_turn(struct ibv_context *context,
 			      struct verbs_readers *readers,
 			      struct ib_uverbs_async_event_desc *desc)
 {
+	/* A reader that was cancelled may still get a turn, after the close */
+	int fd = context->async_fd;
 	int ret;
 
 	if (sem_wait(&readers->turn))
 		return -1;
 	pthread_cleanup_push(end_turn, readers);
-	ret = read_async(context, readers, desc);
+	ret = read_async(context, fd, readers, desc);
 	pthread_cleanup_pop(true);
 	return ret;
 }
@@ -223,6 +231,7 @@ void verbs_end_async_events(struct ibv_context *context)
 	if (verbs_context_has_reader(context) && verbs_context_gone(context))
 		while (readers->refs > 1)
 			usleep(1000);
+	readers->closed = true;
 	get_objects(context)->readers = NULL;
 	if (readers->pid == getpid())
 		put_readers(readers);

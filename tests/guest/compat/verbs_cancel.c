@@ -59,6 +59,28 @@ static void cancel_readers(bool close_first)
 	}
 }
 
+/* The second reader must not wake up to the context that has been freed. */
+static void cancel_one_by_one(void)
+{
+	struct ibv_context *context = t_open(device.name);
+	pthread_t readers[2];
+	void *result;
+	int i;
+
+	for (i = 0; i < 2; i++) {
+		T_OK(pthread_create(&readers[i], NULL, read_events, context));
+		T_OK(sem_wait(&started));
+		usleep(500000);
+	}
+	T_OK(ibv_close_device(context));
+	for (i = 0; i < 2; i++) {
+		T_OK(pthread_cancel(readers[i]));
+		T_OK(pthread_join(readers[i], &result));
+		T_CHECK(result == PTHREAD_CANCELED);
+		usleep(100000);
+	}
+}
+
 int main(void)
 {
 	struct ibv_context *context;
@@ -74,6 +96,7 @@ int main(void)
 
 	cancel_readers(true);
 	cancel_readers(false);
+	cancel_one_by_one();
 	/* A close that is cancelled leaks, on the base too */
 	_exit(0);
 }
