@@ -13,8 +13,8 @@ class Build:
         cache = self.path / "CMakeCache.txt"
         if not cache.exists():
             raise Error(f"{path} holds no build; run ./build.sh first")
-        self.cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*)",
-                                     cache.read_text()))
+        self.cache: Dict[str, str] = dict(
+            re.findall(r"(?m)^(\w+):\w+=(.*)", cache.read_text()))
         self.tree = Path(self.cache["SERIES_TREE"])
 
     def enabled(self, option: str) -> bool:

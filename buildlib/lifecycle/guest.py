@@ -42,6 +42,7 @@ class Guest:
         self.console_seen = 0
         (self.share / "agent").write_bytes(
             (ROOT / "buildlib/guest-root/agent").read_bytes())
+        (self.share / "checkout").write_bytes(bytes(ROOT))
 
         command = [
             "qemu-system-x86_64", "-nodefaults", "-no-user-config",

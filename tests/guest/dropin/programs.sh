@@ -41,11 +41,10 @@ commands() {
 	ucx_perftest)
 		# A test of UCX's transport layer. Those of its protocol layer, such
 		# as tag_bw, hang in the guest on the base too.
-		server=(/usr/bin/ucx_perftest)
+		server=(/usr/bin/ucx_perftest -x rc_verbs -d rxe0:1)
 		# Debian 13's expects to be started by mpirun, unless told otherwise.
 		[[ $("${server[@]}" -h 2>&1) != *'enable MPI mode'* ]] || server+=(-P 0)
-		client=("${server[@]}" "$address" -t put_bw -x rc_verbs -d rxe0:1
-			-D zcopy -s 1024 -w 1 -n "$count")
+		client=("${server[@]}" "$address" -t put_bw -D zcopy -s 1024 -w 1 -n "$count")
 		proof='^Final:  *20 '
 		;;
 	mpirun)

@@ -2,16 +2,19 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: flake8 on all Python and shellcheck on all shell; mypy on the tools
 set -euo pipefail
+# A repository of its own lets git apply .gitignore to a copy that has none.
+git init -q --bare files.git
+files=$(git --git-dir="$PWD/files.git" -C "$T_TOP" --work-tree=. ls-files --others --exclude-standard)
 cd "$T_TOP"
 
 # scripts PATTERN: the files whose first line or name matches
 scripts() {
 	local file
-	git ls-files --cached --others --exclude-standard | while read -r file; do
+	while read -r file; do
 		if [ -f "$file" ] && { head -n 1 "$file" && echo "$file"; } | grep -aE "$1" >/dev/null; then
 			echo "$file"
 		fi
-	done
+	done <<<"$files"
 }
 
 mapfile -t python < <(scripts '^#!.*python|\.py$')
