@@ -3,9 +3,13 @@
  * Description: an mlx5 context that imports keeps the pointers that it gave
  *   out, and uses nothing of its old kernel context or of its parent's
  * Cases: clock qp-numbers inherited-qp-numbers inherited-records inherited-uars
+ *   exported
  * Needs: series
  */
+#include <sys/mman.h>
+
 #include <infiniband/mlx5dv.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
 
 #include "holder.h"
 #include "standin.h"
@@ -150,6 +154,65 @@ static long inherited_uars(long unused)
 	return 0;
 }
 
+#if T_BASE >= 65
+static struct exports {
+	uint64_t object[32], umem[32];
+} *exports;
+
+static long export_half(long unused)
+{
+	static char page[4096];
+	struct mlx5dv_devx_umem *umem;
+	struct mlx5dv_devx_obj *object;
+	uint32_t in[16] = {}, out[4];
+	int i;
+
+	T_OK(t_import(0));
+	for (i = 0; i < 2; i++) {
+		object = T_CHECK(mlx5dv_devx_obj_create(t_me.context, in, sizeof(in),
+							out, sizeof(out)));
+		umem = T_CHECK(mlx5dv_devx_umem_reg(t_me.context, page, sizeof(page), 0));
+	}
+	T_OK(mlx5dv_devx_obj_export(object, exports->object));
+	return mlx5dv_devx_umem_export(umem, exports->umem);
+}
+
+static void check_devx(int count)
+{
+	T_EQUAL(t_count_handles(t_me.fd, MLX5_IB_OBJECT_DEVX_OBJ), count);
+	T_EQUAL(t_count_handles(t_me.fd, MLX5_IB_OBJECT_DEVX_UMEM), count);
+}
+
+/* A reclaim spares what a dead importer had exported, for others to destroy. */
+static void exported(void)
+{
+	struct t_agent agent;
+
+	exports = mmap(NULL, sizeof(*exports), PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	T_CHECK(exports != MAP_FAILED);
+	agent = t_agent_start();
+	T_OK(t_call(&agent, export_half, 0));
+	t_agent_kill(&agent);
+	check_devx(2);
+
+	agent = t_agent_start();
+	T_OK(t_call(&agent, t_import, 0));
+	check_devx(1);
+	T_OK(mlx5dv_devx_obj_destroy(
+		T_CHECK(mlx5dv_devx_obj_import(t_me.context, exports->object))));
+	T_OK(mlx5dv_devx_umem_dereg(
+		T_CHECK(mlx5dv_devx_umem_import(t_me.context, exports->umem))));
+	check_devx(0);
+	t_agent_kill(&agent);
+}
+#else
+static void exported(void)
+{
+	t_skip("this release cannot export direct verbs objects");
+}
+#endif
+
 int main(int argc, char *argv[])
 {
 	struct t_device device = t_plug("mlx5", 0);
@@ -169,6 +232,8 @@ int main(int argc, char *argv[])
 		agent = t_agent_start();
 		t_call(&agent, inherited_uars, 0);
 		t_agent_kill(&agent);
+	} else if (!strcmp(argv[1], "exported")) {
+		exported();
 	} else {
 		inherited_records();
 	}
