@@ -74,16 +74,20 @@ int ucma_event_result(const struct rdma_cm_event *event)
 
 /*
  * The kernel's iWARP CM takes a second answer to a request until it has seen the
- * first one through, and then stops the machine with BUG_ON().
+ * first one through, and then stops the machine with BUG_ON(). After a reject,
+ * its IB CM repeats the accept for 70 seconds, and a removal waits for that.
  */
 int ucma_check_unanswered(struct rdma_cm_id *id)
 {
 	struct ucma_id_state *state = ucma_id_state(id);
 
-	if (state->phase != UCMA_ACCEPTED ||
-	    id->verbs->device->transport_type != IBV_TRANSPORT_IWARP)
+	if (state->phase != UCMA_ACCEPTED)
 		return 0;
-	return ERR(state->removed ? ENODEV : EINVAL);
+	if (state->removed)
+		return ERR(ENODEV);
+	if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+		return ERR(EINVAL);
+	return 0;
 }
 
 static int64_t now_ms(void)

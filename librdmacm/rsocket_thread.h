@@ -24,8 +24,11 @@ static inline int rs_create_thread(pthread_t *thread, void *(*run)(void *),
 	sigdelset(&mask, SIGSYS);
 	sigdelset(&mask, SIGTRAP);
 
-#ifdef PTHREAD_ATTR_NO_SIGMASK_NP
-	/* glibc sets the mask anyway, so this way takes no more system calls. */
+#if defined(PTHREAD_ATTR_NO_SIGMASK_NP) && !defined(__SANITIZE_ADDRESS__)
+	/*
+	 * glibc sets the mask anyway, so this way takes no more system calls.
+	 * GCC 14's AddressSanitizer replaces it with the caller's.
+	 */
 	pthread_attr_t attr;
 
 	ret = pthread_getattr_default_np(&attr);

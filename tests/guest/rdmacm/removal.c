@@ -160,6 +160,10 @@ static void judge(struct actor *actor)
 		T_EQUAL(errno, call == receive ? EIO : ENODEV);
 	T_CHECK(t_means_removal(errno));
 
+	/* A reject that reached the kernel could hold the removal up for 70 s. */
+	if (call == accept_id && actor->blocked)
+		T_ERRNO(rdma_reject(actor->id, NULL, 0), -1, ENODEV);
+
 	if (call != receive) {
 		T_EQUAL(call(actor->id), -1);
 		T_CHECK(t_means_removal(errno));
