@@ -8,7 +8,10 @@ set -euo pipefail
 
 # trace BUILD: leaves out memory, locks and clocks, which depend on timing
 trace() {
-	LD_LIBRARY_PATH=$1/lib strace -f -o trace "$1/tests/bench/rs_cycle"
+	# On Linux 6.12, rxe completes work after the command has returned. The delay
+	# lets it finish, or chance would decide whether rsockets wait for it.
+	LD_LIBRARY_PATH=$1/lib strace -f -o trace -e inject=write,ioctl:delay_exit=50ms \
+		"$1/tests/bench/rs_cycle"
 	sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' trace |
 		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime' | sort | uniq -c
 }
