@@ -26,7 +26,7 @@ struct verbs_readers {
 	sem_t turn;
 	/* DEVICE_FATAL was read, and the device has gone */
 	bool ended;
-	/* The context is freed, so those who wait get no turn */
+	/* The context and its async fd are gone */
 	atomic_bool closed;
 	/* A forked child has none of the threads, and so makes its own struct */
 	pid_t pid;
@@ -166,7 +166,8 @@ static void put_readers(void *arg)
 		free(readers);
 }
 
-static void end_turn(void *arg)
+/* After a close the others stay blocked, as in read(), until they are cancelled. */
+static void cancel_turn(void *arg)
 {
 	struct verbs_readers *readers = arg;
 
@@ -179,15 +180,16 @@ static int read_async_in_turn(struct ibv_context *context,
 			      struct verbs_readers *readers,
 			      struct ib_uverbs_async_event_desc *desc)
 {
-	/* A reader that was cancelled may still get a turn, after the close */
+	/* The turn may come after a close, and read() must then fail or be cancelled */
 	int fd = context->async_fd;
 	int ret;
 
 	if (sem_wait(&readers->turn))
 		return -1;
-	pthread_cleanup_push(end_turn, readers);
-	ret = read_async(context, fd, readers, desc);
-	pthread_cleanup_pop(true);
+	pthread_cleanup_push(cancel_turn, readers);
+	ret = read_async(context, readers->closed ? -1 : fd, readers, desc);
+	pthread_cleanup_pop(false);
+	sem_post(&readers->turn);
 	return ret;
 }
 

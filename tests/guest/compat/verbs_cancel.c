@@ -5,6 +5,7 @@
  */
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 
 #include "helpers.h"
 
@@ -59,12 +60,9 @@ static void cancel_readers(bool close_first)
 	}
 }
 
-/* The second reader must not wake up to the context that has been freed. */
-static void cancel_one_by_one(void)
+static void close_under_readers(pthread_t readers[2])
 {
 	struct ibv_context *context = t_open(device.name);
-	pthread_t readers[2];
-	void *result;
 	int i;
 
 	for (i = 0; i < 2; i++) {
@@ -73,12 +71,40 @@ static void cancel_one_by_one(void)
 		usleep(500000);
 	}
 	T_OK(ibv_close_device(context));
+}
+
+/* The second reader must not wake up to the context that has been freed. */
+static void cancel_one_by_one(void)
+{
+	pthread_t readers[2];
+	void *result;
+	int i;
+
+	close_under_readers(readers);
 	for (i = 0; i < 2; i++) {
 		T_OK(pthread_cancel(readers[i]));
 		T_OK(pthread_join(readers[i], &result));
 		T_CHECK(result == PTHREAD_CANCELED);
 		usleep(100000);
 	}
+}
+
+static void ignore(int signal)
+{
+}
+
+/* A read that is restarted finds its descriptor closed. */
+static void restart_readers(void)
+{
+	pthread_t readers[2];
+	int i;
+
+	signal(SIGUSR1, ignore);
+	close_under_readers(readers);
+	for (i = 2; i--;)
+		T_OK(pthread_kill(readers[i], SIGUSR1));
+	for (i = 0; i < 2; i++)
+		T_OK(pthread_join(readers[i], NULL));
 }
 
 int main(void)
@@ -97,6 +123,7 @@ int main(void)
 	cancel_readers(true);
 	cancel_readers(false);
 	cancel_one_by_one();
+	restart_readers();
 	/* A close that is cancelled leaks, on the base too */
 	_exit(0);
 }
