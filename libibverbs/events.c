@@ -180,13 +180,13 @@ static int read_async_in_turn(struct ibv_context *context,
 			      struct verbs_readers *readers,
 			      struct ib_uverbs_async_event_desc *desc)
 {
-	/* The turn may come after a close, and read() must then fail or be cancelled */
 	int fd = context->async_fd;
 	int ret;
 
 	if (sem_wait(&readers->turn))
 		return -1;
 	pthread_cleanup_push(cancel_turn, readers);
+	/* The turn may come after a close, and read() must then fail or be cancelled */
 	ret = read_async(context, readers->closed ? -1 : fd, readers, desc);
 	pthread_cleanup_pop(false);
 	sem_post(&readers->turn);

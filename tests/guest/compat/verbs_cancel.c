@@ -36,18 +36,27 @@ static void *read_events(void *context)
 	return NULL;
 }
 
-static void cancel_readers(bool close_first)
+/* The first reader blocks before the second starts. */
+static struct ibv_context *start_readers(pthread_t readers[2])
 {
 	struct ibv_context *context = t_open(device.name);
-	pthread_t readers[2];
-	void *result;
 	int i;
 
 	for (i = 0; i < 2; i++) {
 		T_OK(pthread_create(&readers[i], NULL, read_events, context));
 		T_OK(sem_wait(&started));
+		usleep(500000);
 	}
-	usleep(300000);
+	return context;
+}
+
+static void cancel_readers(bool close_first)
+{
+	pthread_t readers[2];
+	struct ibv_context *context = start_readers(readers);
+	void *result;
+	int i;
+
 	if (close_first)
 		T_OK(ibv_close_device(context));
 	for (i = 2; i--;)
@@ -60,19 +69,6 @@ static void cancel_readers(bool close_first)
 	}
 }
 
-static void close_under_readers(pthread_t readers[2])
-{
-	struct ibv_context *context = t_open(device.name);
-	int i;
-
-	for (i = 0; i < 2; i++) {
-		T_OK(pthread_create(&readers[i], NULL, read_events, context));
-		T_OK(sem_wait(&started));
-		usleep(500000);
-	}
-	T_OK(ibv_close_device(context));
-}
-
 /* The second reader must not wake up to the context that has been freed. */
 static void cancel_one_by_one(void)
 {
@@ -80,7 +76,7 @@ static void cancel_one_by_one(void)
 	void *result;
 	int i;
 
-	close_under_readers(readers);
+	T_OK(ibv_close_device(start_readers(readers)));
 	for (i = 0; i < 2; i++) {
 		T_OK(pthread_cancel(readers[i]));
 		T_OK(pthread_join(readers[i], &result));
@@ -100,7 +96,7 @@ static void restart_readers(void)
 	int i;
 
 	signal(SIGUSR1, ignore);
-	close_under_readers(readers);
+	T_OK(ibv_close_device(start_readers(readers)));
 	for (i = 2; i--;)
 		T_OK(pthread_kill(readers[i], SIGUSR1));
 	for (i = 0; i < 2; i++)
