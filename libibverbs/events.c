@@ -7,13 +7,16 @@
  * here too, before anything follows the pointer in them.
  *
  * The async fd says DEVICE_FATAL once, and then blocks for ever. Nothing could
- * wake a second reader out of read(), so readers take turns.
+ * wake a second reader out of read(), so readers that may block take turns.
  */
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cleanup.h"
 #include "objects.h"
 
 /*
@@ -23,13 +26,22 @@
 struct verbs_readers {
 	/* One for the context, and one for each reader */
 	atomic_uint refs;
+	/* Readers that have an event, and so may be using the context */
+	atomic_uint busy;
 	sem_t turn;
 	/* DEVICE_FATAL was read, and the device has gone */
-	bool ended;
+	atomic_bool ended;
 	/* The context and its async fd are gone */
 	atomic_bool closed;
 	/* A forked child has none of the threads, and so makes its own struct */
 	pid_t pid;
+};
+
+/* What one call holds */
+struct reader {
+	struct verbs_readers *readers;
+	bool has_turn;
+	bool busy;
 };
 
 /* Count an event; false if its object was destroyed without waiting for it. */
@@ -110,25 +122,30 @@ static bool names_object(enum ibv_event_type type)
 	}
 }
 
-static int read_async(struct ibv_context *context, int fd,
-		      struct verbs_readers *readers,
-		      struct ib_uverbs_async_event_desc *desc)
+/* False if the event names an object that has gone. */
+static bool take_event(struct ibv_context *context,
+		       struct verbs_readers *readers,
+		       struct ib_uverbs_async_event_desc *desc,
+		       struct ibv_async_event *event, verbs_deliver_fn *deliver)
 {
-	if (readers->ended) {
-		errno = EIO;
-		return -1;
-	}
-	do {
-		if (read(fd, desc, sizeof(*desc)) != sizeof(*desc))
-			return -1;
-	} while (names_object(desc->event_type) &&
-		 !count_event(context, desc->element, false));
+	bool closed = readers->closed;
+
+	if (names_object(desc->event_type) &&
+	    (closed || !count_event(context, desc->element, false)))
+		return false;
 
 	/* Drivers raise this for faults that they recover from, too */
 	if (desc->event_type == IBV_EVENT_DEVICE_FATAL &&
-	    verbs_context_gone(context))
+	    (closed || verbs_context_gone(context)))
 		readers->ended = true;
-	return 0;
+
+	if (closed) {
+		event->event_type = desc->event_type;
+		event->element.port_num = desc->element;
+	} else {
+		deliver(context, desc, event);
+	}
+	return true;
 }
 
 static struct verbs_readers *get_readers(struct verbs_objects *objects)
@@ -158,56 +175,92 @@ static struct verbs_readers *get_readers(struct verbs_objects *objects)
 	return readers;
 }
 
-static void put_readers(void *arg)
+static void put_readers(struct verbs_readers *readers)
 {
-	struct verbs_readers *readers = arg;
-
 	if (!--readers->refs)
 		free(readers);
 }
 
-/* After a close the others stay blocked, as in read(), until they are cancelled. */
-static void cancel_turn(void *arg)
+/* The thread was cancelled, or a signal handler jumped out of the call. */
+static void abandon_read(void *arg)
 {
-	struct verbs_readers *readers = arg;
+	struct reader *reader = arg;
+	struct verbs_readers *readers = reader->readers;
 
-	if (!readers->closed)
+	if (reader->busy)
+		readers->busy--;
+	if (reader->has_turn) {
+		/* After a close the others stay blocked, as in read() */
+		if (!readers->closed)
+			sem_post(&readers->turn);
+	} else if (!sem_trywait(&readers->turn)) {
+		/* sem_post() may have woken this thread, so wake another */
 		sem_post(&readers->turn);
+	}
+	put_readers(readers);
 }
 
 /* sem_wait() takes signals and cancellation as read() does. */
-static int read_async_in_turn(struct ibv_context *context,
-			      struct verbs_readers *readers,
-			      struct ib_uverbs_async_event_desc *desc)
+static int wait_for_turn(struct reader *reader, int fd)
 {
-	int fd = context->async_fd;
-	int ret;
+	struct verbs_readers *readers = reader->readers;
 
-	if (sem_wait(&readers->turn))
-		return -1;
-	pthread_cleanup_push(cancel_turn, readers);
-	/* The turn may come after a close, and read() must then fail or be cancelled */
-	ret = read_async(context, readers->closed ? -1 : fd, readers, desc);
-	pthread_cleanup_pop(false);
-	sem_post(&readers->turn);
-	return ret;
+	pthread_testcancel();
+	if (sem_trywait(&readers->turn)) {
+		/* This call will not sleep, so it needs no turn */
+		if (readers->ended || (fcntl(fd, F_GETFL) & O_NONBLOCK))
+			return 0;
+		if (sem_wait(&readers->turn))
+			return -1;
+	}
+	reader->has_turn = true;
+	return 0;
 }
 
+static int read_async(struct ibv_context *context, struct reader *reader,
+		      struct ibv_async_event *event, verbs_deliver_fn *deliver)
+{
+	struct verbs_readers *readers = reader->readers;
+	struct ib_uverbs_async_event_desc desc;
+	int fd = context->async_fd;
+	bool taken;
+
+	if (wait_for_turn(reader, fd))
+		return -1;
+	do {
+		if (readers->ended) {
+			errno = EIO;
+			return -1;
+		}
+		/* The turn may come after a close, and read() must then fail */
+		if (read(readers->closed ? -1 : fd, &desc, sizeof(desc)) !=
+		    sizeof(desc))
+			return -1;
+		readers->busy++;
+		reader->busy = true;
+		taken = take_event(context, readers, &desc, event, deliver);
+		reader->busy = false;
+		readers->busy--;
+	} while (!taken);
+	return 0;
+}
+
+__attribute__((no_sanitize_address))
 int verbs_get_async_event(struct ibv_context *context,
 			  struct ibv_async_event *event,
 			  verbs_deliver_fn *deliver)
 {
-	struct verbs_readers *readers = get_readers(get_objects(context));
-	struct ib_uverbs_async_event_desc desc;
+	struct reader reader = { .readers = get_readers(get_objects(context)) };
 	int ret;
 
-	if (!readers)
+	if (!reader.readers)
 		return -1;
-	pthread_cleanup_push(put_readers, readers);
-	ret = read_async_in_turn(context, readers, &desc);
-	if (!ret)
-		deliver(context, &desc, event);
-	pthread_cleanup_pop(true);
+	verbs_cleanup_push(abandon_read, &reader);
+	ret = read_async(context, &reader, event, deliver);
+	verbs_cleanup_pop(false);
+	if (reader.has_turn)
+		sem_post(&reader.readers->turn);
+	put_readers(reader.readers);
 	return ret;
 }
 
@@ -226,17 +279,27 @@ bool verbs_context_has_reader(struct ibv_context *context)
 void verbs_end_async_events(struct ibv_context *context)
 {
 	struct verbs_readers *readers = get_objects(context)->readers;
+	struct pollfd queued = { .fd = context->async_fd, .events = POLLIN };
 
 	if (!readers)
 		return;
-	/* With the device gone, every reader is about to return: wait for them */
-	if (verbs_context_has_reader(context) && verbs_context_gone(context))
-		while (readers->refs > 1)
+	if (readers->pid != getpid()) {
+		get_objects(context)->readers = NULL;
+		free(readers);
+		return;
+	}
+
+	/*
+	 * Let the readers take a removal's last events. Another process may
+	 * have taken them, so a reader that sleeps is not waited for.
+	 */
+	if (readers->refs > 1 && verbs_context_gone(context))
+		while (readers->refs > 1 && poll(&queued, 1, 0) > 0 &&
+		       (queued.revents & POLLIN))
 			usleep(1000);
 	readers->closed = true;
+	while (readers->busy)
+		usleep(1000);
 	get_objects(context)->readers = NULL;
-	if (readers->pid == getpid())
-		put_readers(readers);
-	else
-		free(readers);
+	put_readers(readers);
 }

@@ -211,15 +211,17 @@ static void close_all(void)
 	T_OK(ibv_close_device(context));
 }
 
+/* The reader has its event, and must hand it over without the context. */
 static void close_under_a_reader(void)
 {
 	pause_fd = context->async_fd;
 	T_CHECK(blocks(0, read_one));
+	T_CHECK(blocks(1, read_to_the_end));
 	remove_device();
 	sem_wait(&paused);
 	pause_fd = -1;
 	destroy_cq();
-	T_CHECK(blocks(1, close_all));
+	close_all();
 	sem_post(&resume);
 	join(0);
 	join(1);

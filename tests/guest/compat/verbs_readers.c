@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Description: a reader of async events that jumps out, or never gets an
+ *   event, holds up neither other readers nor the close
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+
+#include "helpers.h"
+
+static struct t_device device;
+static struct ibv_context *context;
+static __thread sigjmp_buf timeout;
+
+static void *read_to_fatal(void *unused)
+{
+	struct ibv_async_event event;
+
+	do {
+		T_OK(ibv_get_async_event(context, &event));
+		ibv_ack_async_event(&event);
+	} while (event.event_type != IBV_EVENT_DEVICE_FATAL);
+	return NULL;
+}
+
+static void *read_for_ever(void *unused)
+{
+	struct ibv_async_event event;
+
+	if (sigsetjmp(timeout, true))
+		for (;;)
+			pause();
+	for (;;)
+		if (!ibv_get_async_event(context, &event))
+			ibv_ack_async_event(&event);
+	return NULL;
+}
+
+static pthread_t start(void *(*function)(void *))
+{
+	pthread_t thread;
+
+	T_OK(pthread_create(&thread, NULL, function, NULL));
+	usleep(500000);
+	return thread;
+}
+
+static void cancel(pthread_t thread)
+{
+	T_OK(pthread_cancel(thread));
+	T_OK(pthread_join(thread, NULL));
+}
+
+static void jump(int signal)
+{
+	siglongjmp(timeout, 1);
+}
+
+static void jump_and_read_again(void)
+{
+	if (!sigsetjmp(timeout, true)) {
+		alarm(1);
+		read_to_fatal(NULL);
+		T_FAIL("the device is still there");
+	}
+	t_unplug(&device);
+	read_to_fatal(NULL);
+	T_OK(ibv_close_device(context));
+}
+
+static void jump_ahead_of_another(void)
+{
+	pthread_t first = start(read_for_ever), second = start(read_for_ever);
+	pthread_t third = start(read_to_fatal);
+
+	T_OK(pthread_kill(second, SIGALRM));
+	T_OK(pthread_kill(first, SIGALRM));
+	t_unplug(&device);
+	T_OK(pthread_join(third, NULL));
+	T_OK(ibv_close_device(context));
+	cancel(first);
+	cancel(second);
+}
+
+static void poll_beside_a_blocked_reader(void)
+{
+	pthread_t blocked = start(read_for_ever);
+	struct ibv_async_event event;
+
+	T_OK(fcntl(context->async_fd, F_SETFL, O_NONBLOCK));
+	T_ERRNO(ibv_get_async_event(context, &event), -1, EAGAIN);
+	cancel(blocked);
+	T_OK(ibv_close_device(context));
+	t_unplug(&device);
+}
+
+static void steal_events(void *unused)
+{
+	read_to_fatal(NULL);
+	_exit(0);
+}
+
+static void close_when_a_child_took_the_event(void)
+{
+	pthread_t blocked;
+
+	t_unplug(&device);
+	t_wait(t_spawn(steal_events, NULL));
+	blocked = start(read_for_ever);
+	T_OK(ibv_close_device(context));
+	cancel(blocked);
+}
+
+static void cancel_after_the_last_event(void)
+{
+	t_unplug(&device);
+	cancel(start(read_for_ever));
+	T_OK(ibv_close_device(context));
+}
+
+int main(void)
+{
+	static void (*const steps[])(void) = {
+		jump_and_read_again,
+		jump_ahead_of_another,
+		poll_beside_a_blocked_reader,
+		close_when_a_child_took_the_event,
+		cancel_after_the_last_event,
+	};
+	int i;
+
+	signal(SIGALRM, jump);
+	device = t_plug("rxe", 0);
+	for (i = 0; i < T_COUNT(steps); i++) {
+		context = t_open(device.name);
+		steps[i]();
+		t_replug(&device);
+	}
+	return 0;
+}
