@@ -11,13 +11,14 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cleanup.h"
 #include "objects.h"
+
+#define CLOSE_WAIT_MS 1000
 
 /*
  * The threads in ibv_get_async_event(). This outlives the context, since a
@@ -26,22 +27,15 @@
 struct verbs_readers {
 	/* One for the context, and one for each reader */
 	atomic_uint refs;
-	/* Readers that have an event, and so may be using the context */
-	atomic_uint busy;
-	sem_t turn;
+	/* The thread that may sleep in read(), or 0; the others sleep on wake */
+	_Atomic clockid_t turn;
+	sem_t wake;
 	/* DEVICE_FATAL was read, and the device has gone */
 	atomic_bool ended;
 	/* The context and its async fd are gone */
 	atomic_bool closed;
-	/* A forked child has none of the threads, and so makes its own struct */
-	pid_t pid;
-};
-
-/* What one call holds */
-struct reader {
-	struct verbs_readers *readers;
-	bool has_turn;
-	bool busy;
+	/* A forked child has none of the threads, and so starts afresh */
+	_Atomic pid_t pid;
 };
 
 /* Count an event; false if its object was destroyed without waiting for it. */
@@ -148,30 +142,33 @@ static bool take_event(struct ibv_context *context,
 	return true;
 }
 
-static struct verbs_readers *get_readers(struct verbs_objects *objects)
+static struct verbs_readers *start_readers(struct verbs_objects *objects)
 {
-	struct verbs_readers *readers, *inherited = NULL;
-	pid_t pid = getpid();
+	struct verbs_readers *readers;
 
 	verbs_mutex_lock(&objects->lock);
+	if (!objects->readers)
+		objects->readers = calloc(1, sizeof(*readers));
 	readers = objects->readers;
-	if (!readers || readers->pid != pid) {
-		inherited = readers;
-		readers = malloc(sizeof(*readers));
-		if (readers) {
-			*readers = (struct verbs_readers){
-				.refs = 1,
-				.ended = inherited && inherited->ended,
-				.pid = pid,
-			};
-			sem_init(&readers->turn, 0, 1);
-		}
-		objects->readers = readers;
+	if (readers && readers->pid != getpid()) {
+		readers->refs = 1;
+		readers->turn = 0;
+		sem_init(&readers->wake, 0, 0);
+		readers->pid = getpid();
 	}
+	verbs_mutex_unlock(&objects->lock);
+	return readers;
+}
+
+/* This takes no lock once started, since a signal handler may jump out. */
+static struct verbs_readers *get_readers(struct verbs_objects *objects)
+{
+	struct verbs_readers *readers = objects->readers;
+
+	if (!readers || readers->pid != getpid())
+		readers = start_readers(objects);
 	if (readers)
 		readers->refs++;
-	verbs_mutex_unlock(&objects->lock);
-	free(inherited);
 	return readers;
 }
 
@@ -181,51 +178,59 @@ static void put_readers(struct verbs_readers *readers)
 		free(readers);
 }
 
-/* The thread was cancelled, or a signal handler jumped out of the call. */
-static void abandon_read(void *arg)
+/* A thread that left a call without its cleanup still has the turn. */
+static bool take_turn(struct verbs_readers *readers)
 {
-	struct reader *reader = arg;
-	struct verbs_readers *readers = reader->readers;
+	clockid_t self = verbs_thread(), holder = 0;
 
-	if (reader->busy)
-		readers->busy--;
-	if (reader->has_turn) {
-		/* After a close the others stay blocked, as in read() */
-		if (!readers->closed)
-			sem_post(&readers->turn);
-	} else if (!sem_trywait(&readers->turn)) {
-		/* sem_post() may have woken this thread, so wake another */
-		sem_post(&readers->turn);
-	}
-	put_readers(readers);
+	return atomic_compare_exchange_strong(&readers->turn, &holder, self) ||
+	       holder == self;
 }
 
 /* sem_wait() takes signals and cancellation as read() does. */
-static int wait_for_turn(struct reader *reader, int fd)
+static int wait_for_turn(struct verbs_readers *readers, int fd)
 {
-	struct verbs_readers *readers = reader->readers;
-
 	pthread_testcancel();
-	if (sem_trywait(&readers->turn)) {
-		/* This call will not sleep, so it needs no turn */
-		if (readers->ended || (fcntl(fd, F_GETFL) & O_NONBLOCK))
-			return 0;
-		if (sem_wait(&readers->turn))
+	/* A call that will not sleep needs no turn */
+	if (take_turn(readers) || (fcntl(fd, F_GETFL) & O_NONBLOCK))
+		return 0;
+	while (!readers->ended && !take_turn(readers))
+		if (sem_wait(&readers->wake))
 			return -1;
-	}
-	reader->has_turn = true;
 	return 0;
 }
 
-static int read_async(struct ibv_context *context, struct reader *reader,
+/* Also for a thread without the turn, which may have had another's wake-up. */
+static void pass_turn(struct verbs_readers *readers)
+{
+	clockid_t self = verbs_thread();
+	int saved_errno = errno;
+
+	atomic_compare_exchange_strong(&readers->turn, &self, 0);
+	/* One wake-up is enough, and more would pile up */
+	sem_trywait(&readers->wake);
+	sem_post(&readers->wake);
+	errno = saved_errno;
+}
+
+/* The thread was cancelled, or a signal handler jumped out of the call. */
+static void abandon_read(void *arg)
+{
+	struct verbs_readers *readers = arg;
+
+	/* After a close the others stay blocked, as they would in read() */
+	if (!readers->closed || readers->turn != verbs_thread())
+		pass_turn(readers);
+	put_readers(readers);
+}
+
+static int read_async(struct ibv_context *context, struct verbs_readers *readers,
 		      struct ibv_async_event *event, verbs_deliver_fn *deliver)
 {
-	struct verbs_readers *readers = reader->readers;
 	struct ib_uverbs_async_event_desc desc;
 	int fd = context->async_fd;
-	bool taken;
 
-	if (wait_for_turn(reader, fd))
+	if (wait_for_turn(readers, fd))
 		return -1;
 	do {
 		if (readers->ended) {
@@ -236,12 +241,7 @@ static int read_async(struct ibv_context *context, struct reader *reader,
 		if (read(readers->closed ? -1 : fd, &desc, sizeof(desc)) !=
 		    sizeof(desc))
 			return -1;
-		readers->busy++;
-		reader->busy = true;
-		taken = take_event(context, readers, &desc, event, deliver);
-		reader->busy = false;
-		readers->busy--;
-	} while (!taken);
+	} while (!take_event(context, readers, &desc, event, deliver));
 	return 0;
 }
 
@@ -250,56 +250,44 @@ int verbs_get_async_event(struct ibv_context *context,
 			  struct ibv_async_event *event,
 			  verbs_deliver_fn *deliver)
 {
-	struct reader reader = { .readers = get_readers(get_objects(context)) };
+	struct verbs_readers *readers = get_readers(get_objects(context));
 	int ret;
 
-	if (!reader.readers)
+	if (!readers)
 		return -1;
-	verbs_cleanup_push(abandon_read, &reader);
-	ret = read_async(context, &reader, event, deliver);
+	verbs_cleanup_push(abandon_read, readers);
+	ret = read_async(context, readers, event, deliver);
+	pass_turn(readers);
 	verbs_cleanup_pop(false);
-	if (reader.has_turn)
-		sem_post(&reader.readers->turn);
-	put_readers(reader.readers);
+	put_readers(readers);
 	return ret;
 }
 
 bool verbs_context_has_reader(struct ibv_context *context)
 {
-	struct verbs_objects *objects = get_objects(context);
-	bool found;
+	struct verbs_readers *readers = get_objects(context)->readers;
 
-	verbs_mutex_lock(&objects->lock);
-	found = objects->readers && objects->readers->refs > 1 &&
-		objects->readers->pid == getpid();
-	verbs_mutex_unlock(&objects->lock);
-	return found;
+	return readers && readers->pid == getpid() && readers->refs > 1;
 }
 
 void verbs_end_async_events(struct ibv_context *context)
 {
 	struct verbs_readers *readers = get_objects(context)->readers;
-	struct pollfd queued = { .fd = context->async_fd, .events = POLLIN };
+	int i;
 
 	if (!readers)
 		return;
-	if (readers->pid != getpid()) {
-		get_objects(context)->readers = NULL;
-		free(readers);
-		return;
-	}
-
 	/*
-	 * Let the readers take a removal's last events. Another process may
-	 * have taken them, so a reader that sleeps is not waited for.
+	 * With the device gone every reader is about to return, unless another
+	 * process took the event or the reader is in a signal handler.
 	 */
-	if (readers->refs > 1 && verbs_context_gone(context))
-		while (readers->refs > 1 && poll(&queued, 1, 0) > 0 &&
-		       (queued.revents & POLLIN))
+	if (verbs_context_has_reader(context) && verbs_context_gone(context))
+		for (i = 0; i < CLOSE_WAIT_MS && readers->refs > 1; i++)
 			usleep(1000);
 	readers->closed = true;
-	while (readers->busy)
-		usleep(1000);
 	get_objects(context)->readers = NULL;
-	put_readers(readers);
+	if (readers->pid == getpid())
+		put_readers(readers);
+	else
+		free(readers);
 }

@@ -87,7 +87,7 @@ struct verbs_objects {
 	struct ibv_context *outer;
 	/* The ops that object_ops.c stands in front of */
 	struct verbs_context_ops provider_ops;
-	struct verbs_readers *readers;
+	_Atomic(struct verbs_readers *) readers;
 	/* Some destroy got EIO, so an event may name an object that is freed */
 	bool counts_lost;
 };

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/time.h>
 
 #include "helpers.h"
 
@@ -84,6 +85,31 @@ static void jump_ahead_of_another(void)
 	cancel(second);
 }
 
+/* The timer lands at any instruction of the call. */
+static void jump_out_of_polling(void)
+{
+	const struct itimerval ticks = { { 0, 1000 }, { 0, 1000 } }, never = {};
+	struct ibv_async_event event;
+	static int jumps;
+	sigset_t none;
+
+	sigemptyset(&none);
+	T_OK(fcntl(context->async_fd, F_SETFL, O_NONBLOCK));
+	T_ERRNO(ibv_get_async_event(context, &event), -1, EAGAIN);
+	if (!sigsetjmp(timeout, false))
+		T_OK(setitimer(ITIMER_REAL, &ticks, NULL));
+	if (jumps++ < 500) {
+		T_OK(pthread_sigmask(SIG_SETMASK, &none, NULL));
+		for (;;)
+			ibv_get_async_event(context, &event);
+	}
+	T_OK(setitimer(ITIMER_REAL, &never, NULL));
+	T_OK(fcntl(context->async_fd, F_SETFL, 0));
+	t_unplug(&device);
+	T_OK(pthread_join(start(read_to_fatal), NULL));
+	T_OK(ibv_close_device(context));
+}
+
 static void poll_beside_a_blocked_reader(void)
 {
 	pthread_t blocked = start(read_for_ever);
@@ -128,6 +154,8 @@ int main(void)
 		poll_beside_a_blocked_reader,
 		close_when_a_child_took_the_event,
 		cancel_after_the_last_event,
+		/* Last, since it leaves SIGALRM blocked */
+		jump_out_of_polling,
 	};
 	int i;
 
@@ -138,5 +166,6 @@ int main(void)
 		steps[i]();
 		t_replug(&device);
 	}
-	return 0;
+	/* A jump at the very start or end of a call leaks a few bytes */
+	_exit(0);
 }

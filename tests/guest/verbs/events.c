@@ -2,7 +2,7 @@
 /*
  * Description: events can be read while a removed device is torn down, and
  *   every reader comes back
- * Cases: unacked in-flight readers close interrupt
+ * Cases: unacked in-flight readers close late interrupt
  */
 #include <pthread.h>
 #include <semaphore.h>
@@ -211,8 +211,8 @@ static void close_all(void)
 	T_OK(ibv_close_device(context));
 }
 
-/* The reader has its event, and must hand it over without the context. */
-static void close_under_a_reader(void)
+/* A reader that is too late for the close hands its event over all the same. */
+static void close_under_a_reader(bool late)
 {
 	pause_fd = context->async_fd;
 	T_CHECK(blocks(0, read_one));
@@ -221,10 +221,14 @@ static void close_under_a_reader(void)
 	sem_wait(&paused);
 	pause_fd = -1;
 	destroy_cq();
-	close_all();
+	T_CHECK(blocks(2, close_all));
+	if (late)
+		join(2);
 	sem_post(&resume);
 	join(0);
 	join(1);
+	if (!late)
+		join(2);
 	context = NULL;
 }
 
@@ -273,7 +277,9 @@ int main(int argc, char *argv[])
 	else if (!strcmp(argv[1], "readers"))
 		readers();
 	else if (!strcmp(argv[1], "close"))
-		close_under_a_reader();
+		close_under_a_reader(false);
+	else if (!strcmp(argv[1], "late"))
+		close_under_a_reader(true);
 	else
 		interrupt();
 	if (context)
