@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <sys/stat.h>
 
 #include <infiniband/cmd_write.h>
 
@@ -18,15 +19,17 @@
 /*
  * The uverbs device leaves sysfs when a removal starts. Another device may take
  * its number at once, so look for it under this one's parent. A rename or a
- * chroot hides the parent too, and is no evidence.
+ * chroot hides the parent too, and is no evidence. The subsystem link goes
+ * before the class entry that a monitor watches; the directory goes after it.
  */
 static bool is_being_removed(struct ibv_device *device)
 {
-	char path[sizeof(device->ibdev_path) + sizeof(device->dev_name) + 32];
+	char path[sizeof(device->ibdev_path) + sizeof(device->dev_name) + 48];
+	struct stat link;
 
-	snprintf(path, sizeof(path), "%s/device/infiniband_verbs/%s",
+	snprintf(path, sizeof(path), "%s/device/infiniband_verbs/%s/subsystem",
 		 device->ibdev_path, device->dev_name);
-	return access(path, F_OK) && errno == ENOENT &&
+	return lstat(path, &link) && errno == ENOENT &&
 	       !access(device->ibdev_path, F_OK);
 }
 

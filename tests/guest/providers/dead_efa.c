@@ -6,6 +6,8 @@
  * Needs: series
  * Topic: removal
  */
+#include <sys/mount.h>
+
 #include "objects.h"
 
 static void stop_answering(int error)
@@ -77,6 +79,27 @@ static void renamed(void)
 	t_await_unplug(&device);
 }
 
+/* A monitor can report a removal while the uverbs directory is half gone. */
+static void half_gone(void)
+{
+	struct t_device device = t_plug("efa-wait", 0);
+	struct t_objects objects = t_create_all("efa", device.name);
+	char path[2 * IBV_SYSFS_PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/device/infiniband_verbs/%s",
+		 objects.context->device->ibdev_path,
+		 objects.context->device->dev_name);
+	T_OK(mount("none", path, "tmpfs", 0, NULL));
+	stop_answering(ETIME);
+	T_OK(t_destroy(&objects, T_MR));
+	T_OK(umount(path));
+	stop_answering(0);
+	t_destroy_all(&objects);
+	T_OK(ibv_close_device(objects.context));
+	t_unplug(&device);
+	t_await_unplug(&device);
+}
+
 int main(int argc, char *argv[])
 {
 	bool set = !strcmp(argv[1], "set");
@@ -88,6 +111,8 @@ int main(int argc, char *argv[])
 	run("efa", ENOMEM, false);
 	run("qedr", ETIME, false);
 	renamed();
+	if (set)
+		half_gone();
 	t_check_usage(before);
 	return 0;
 }
