@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 
 #include "cm.h"
+#include "objects.h"
 
 static struct t_device device;
 
@@ -36,12 +37,7 @@ static void *load(void *library, const char *name)
 
 static void *nccl_read_events(void *context)
 {
-	struct ibv_async_event event;
-
-	do {
-		T_OK(ibv_get_async_event(context, &event));
-		ibv_ack_async_event(&event);
-	} while (event.event_type != IBV_EVENT_DEVICE_FATAL);
+	t_await_event(context, IBV_EVENT_DEVICE_FATAL);
 	return NULL;
 }
 

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "helpers.h"
+#include "objects.h"
 
 static struct t_device device;
 static struct ibv_context *context;
@@ -17,12 +17,7 @@ static __thread sigjmp_buf timeout;
 
 static void *read_to_fatal(void *unused)
 {
-	struct ibv_async_event event;
-
-	do {
-		T_OK(ibv_get_async_event(context, &event));
-		ibv_ack_async_event(&event);
-	} while (event.event_type != IBV_EVENT_DEVICE_FATAL);
+	t_await_event(context, IBV_EVENT_DEVICE_FATAL);
 	return NULL;
 }
 
