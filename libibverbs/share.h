@@ -11,6 +11,7 @@
 
 #include <infiniband/sharing.h>
 
+#include "epoch.h"
 #include "objects.h"
 #include "share_layout.h"
 
@@ -79,7 +80,6 @@ static inline int share_mark(const struct verbs_share *share,
 	verbs_log(verbs_get_ctx((share)->context), VERBS_LOG_##level, __VA_ARGS__)
 
 /* share_lease.c */
-unsigned int verbs_epoch(void);
 struct verbs_origin verbs_origin(void);
 bool verbs_descends_from(struct verbs_origin origin);
 struct verbs_lease *verbs_lease_open(struct ibv_context *context);

@@ -24,8 +24,6 @@
 static struct verbs_mutex lock;
 /* Each is a mapping of its own */
 static struct verbs_lease *_Atomic leases;
-static atomic_uint *_Atomic epoch_page;
-static atomic_uint last_epoch;
 static pthread_t loader;
 static _Atomic clockid_t loading_thread;
 
@@ -35,32 +33,6 @@ static void *map_page(size_t size)
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	return page == MAP_FAILED ? NULL : page;
-}
-
-/*
- * A number that differs from that of every ancestor, or 0 and errno the first
- * time. The kernel zeroes its page in a child, so it is right before any fork
- * handler has run, and after a _Fork() or clone() that runs none.
- */
-unsigned int verbs_epoch(void)
-{
-	atomic_uint *page = epoch_page, *none = NULL;
-	unsigned int zero = 0;
-
-	if (!page) {
-		page = map_page(sizeof(*page));
-		if (!page)
-			return 0;
-		if (madvise(page, sizeof(*page), MADV_WIPEONFORK) ||
-		    !atomic_compare_exchange_strong(&epoch_page, &none, page))
-			munmap(page, sizeof(*page));
-		page = epoch_page;
-		if (!page)
-			return 0;
-	}
-	if (!*page)
-		atomic_compare_exchange_strong(page, &zero, ++last_epoch);
-	return *page;
 }
 
 static void __attribute__((constructor)) note_loading_thread(void)

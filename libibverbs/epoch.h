@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
+/*
+ * How libibverbs and librdmacm tell a forked child from its parent.
+ *
+ * A fork handler that took our mutexes could deadlock with the program's own
+ * handlers, and _Fork() and clone() run none. So the libraries keep one page
+ * that the kernel zeroes in a child, and stamp their state with its number.
+ */
+#ifndef INFINIBAND_EPOCH_H
+#define INFINIBAND_EPOCH_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/*
+ * A number that is never 0, and differs from that of every ancestor. Only the
+ * first call makes system calls.
+ */
+unsigned int verbs_epoch(void);
+
+/* False before Linux 4.14, where a child has its parent's epoch. */
+bool verbs_epoch_sees_forks(void);
+
+/*
+ * Call start(arg) once in each process, and then store verbs_epoch() in *stamp.
+ * In a child *stamp is not 0, and start() must initialise anew the mutexes that
+ * the parent's other threads may have held. start() must not call this function.
+ */
+void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
+			  void *arg);
+
+#endif
