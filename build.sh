@@ -9,7 +9,10 @@ usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
 
   build [TARGET...]  build in place, in build/ (the default)
   demo               show a server that stays up, on a real kernel, under QEMU
-  test [NAME...]     run all checks and tests, or those named (see test --list)
+  test               run the linters, and every test once
+  test NAME...       run those tests on every kind of build (see test --list)
+  test-matrix [NAME...]
+                     the same on every base and kernel; it takes hours
   bench [PART...]    measure it beside the unpatched release, in the guest
   guest COMMAND...   run a command against the build in the QEMU guest
   deb [12|13]        build Debian packages, in build/packages/
@@ -52,7 +55,7 @@ build() {
 	case $1 in
 	asan) flags+=(-DSANITIZE=1 "${lean[@]}") ;;
 	demo) flags+=("${lean[@]}") ;;
-	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 "${lean[@]}") ;;
+	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 -DCMAKE_BUILD_TYPE=Release "${lean[@]}") ;;
 	unpatched)
 		flags+=(-DUNPATCHED=1 -DNO_MAN_PAGES=1)
 		checkout=(--unpatched)
@@ -83,25 +86,26 @@ build_for_tests() {
 	done <<<"$needs"
 }
 
-# Other bases get one lean build, and the C tests that run in the guest.
-test_other_bases() {
-	local pin status=0
-	for pin in "$top"/buildlib/bases/*/source; do
-		pin=$(basename "$(dirname "$pin")")
-		[ "$pin" != "$BASE" ] || continue
-		echo "Testing on rdma-core $pin"
-		BASE=$pin "$top/build.sh" --asan test --compiled guest || status=1
-	done
-	return $status
-}
+# test_matrix [NAME...]
+test_matrix() {
+	local pin base kernel failed=()
 
-# The tests of each feature that depend most on the kernel.
-test_newest_kernel() {
-	echo "Testing on Debian's newest kernel"
-	KERNEL=newest "$top/tests/run" --build "$(folder asan)" providers/disassociation \
-		verbs/{events,monitor,unplug} import/{crash,lifetime,removal,transfer}:rxe \
-		rdmacm/{errors,init_qp_attr:rxe,move_qp:rxe,removal:rxe,removal:siw-wait} \
-		rsocket/stream:rxe server/handover:rxe providers/{module_order,teardown}
+	# cell KERNEL ARGUMENT...
+	cell() {
+		local name="BASE=$base KERNEL=$1 ./build.sh ${*:2}"
+		echo "=== $name"
+		BASE=$base KERNEL=$1 "$top/build.sh" "${@:2}" || failed+=("$name")
+	}
+
+	for pin in "$top"/buildlib/bases/*/source; do
+		base=$(basename "$(dirname "$pin")")
+		[ $# -gt 0 ] || cell "" test host
+		for kernel in 6.1 6.12 newest; do
+			cell $kernel test "${@:-guest}"
+		done
+	done
+	[ ${#failed[@]} -eq 0 ] || printf 'failed: %s\n' "${failed[@]}"
+	[ ${#failed[@]} -eq 0 ]
 }
 
 # step TEXT COMMAND...: its output goes to $log, and is shown if it fails
@@ -168,15 +172,11 @@ demo) demo "$@" ;;
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
 	"$top/buildlib/install-packages" lean build guest test
+	[ $# -gt 0 ] || set -- --once
 	build_for_tests "$@"
-	status=0
-	"$top/tests/run" --build "$(folder "$variant")" "$@" || status=$?
-	if [ $# -eq 0 ] && [ -z "$variant$TOPIC" ] && [ "$BASE" = "$default_base" ]; then
-		test_other_bases || status=1
-		[ -n "${KERNEL:-}" ] || test_newest_kernel || status=1
-	fi
-	exit $status
+	exec "$top/tests/run" --build "$(folder "$variant")" "$@"
 	;;
+test-matrix) test_matrix "$@" ;;
 bench)
 	"$top/buildlib/install-packages" lean build guest
 	build "" test-programs

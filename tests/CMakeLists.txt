@@ -115,6 +115,8 @@ if (UNPATCHED)
   file(GLOB CALLS CONFIGURE_DEPENDS differential/*.c)
   add_executable(differential ${CALLS})
   target_link_libraries(differential PRIVATE test-helpers)
+  # host/dropin/abi.sh compares every library.
+  add_dependencies(test-programs differential ibnetdisc)
 endif()
 
 foreach(SUITE host guest)

@@ -10,7 +10,8 @@ from lifecycle import topics
 from lifecycle.util import ROOT, Error
 
 TESTS = ROOT / "tests"
-TAG = re.compile(r"(?m)^(?: \*|#) (Description|Cases|Needs|Timeout|Topic): "
+TAG = re.compile(r"(?m)^(?: \*|#) "
+                 r"(Description|Cases|Needs|Tier|Timeout|Topic): "
                  r"(.*(?:\n(?: \*|#) {3,}.*)*)")
 
 
@@ -22,6 +23,7 @@ class Case:
     timeout: int
     # The first topic that it passes with; empty if it needs the whole series.
     topic: str
+    matrix_only: bool
 
     @property
     def path(self) -> str:
@@ -69,7 +71,7 @@ def read_cases(source: Path) -> List[Case]:
         return []
     return [Case(source, argument, tags.get("Needs", []),
                  int(tags.get("Timeout", ["120"])[0]),
-                 tags.get("Topic", [""])[0])
+                 tags.get("Topic", [""])[0], tags.get("Tier") == ["matrix"])
             for argument in tags.get("Cases", [""])]
 
 

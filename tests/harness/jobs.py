@@ -53,9 +53,9 @@ def beside(build: Build, variant: str) -> Optional[Build]:
     return Build(path) if (path / "lib").exists() else None
 
 
-def needs(selected: List[Case], build: Path) -> Dict[str, str]:
+def needs(selected: List[Case], build: Path, once: bool) -> Dict[str, str]:
     """The target to make in each variant; "this" is the build under test."""
-    sizes = ["compat-programs", "test-programs", "all"]
+    sizes = ["compat-programs", "test-programs", "upstream/all", "all"]
     targets: Dict[str, str] = {}
 
     def add(variant: str, target: str) -> None:
@@ -70,30 +70,32 @@ def needs(selected: List[Case], build: Path) -> Dict[str, str]:
             continue
         if case.compiled:
             add("asan", target)
-        if case.compat:
+        if case.compat and not once:
             add("unpatched", target)
-        for need in case.needs:
-            if need in VARIANTS:
-                add(need, "all")
+        if "static" in case.needs:
+            add("static", "upstream/all")
+        if "unpatched" in case.needs:
+            add("unpatched",
+                "all" if "pyverbs" in case.needs else "test-programs")
     return targets
 
 
-def plan(selected: List[Case], build: Build) -> List[Job]:
+def plan(selected: List[Case], build: Build, once: bool) -> List[Job]:
     """Every run of these cases, with the long ones first.
 
-    C tests run under AddressSanitizer too. A test in guest/compat/ runs on the
-    base, and the same binary then runs on ours; each of its runs is repeated
-    with the variable.
+    C tests run under AddressSanitizer too, or with once, only there. A test in
+    guest/compat/ runs on the base, and the same binary then runs on ours; each
+    of its runs is repeated with the variable.
     """
     asan, base = beside(build, "asan"), beside(build, "unpatched")
     jobs = []
     for case in selected:
-        if case.compat and base:
+        if case.compat and base and not once:
             runs = [Job(case, base), Job(case, build, compiler=base)]
         else:
             runs = [Job(case, build)]
         if case.compiled and asan:
-            runs.append(Job(case, asan))
+            runs = [*([] if once else runs), Job(case, asan)]
         if case.compat:
             runs += [replace(job, variable=True) for job in runs]
         jobs += runs
