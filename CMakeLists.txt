@@ -76,6 +76,11 @@ if (NOT IN_PLACE AND NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$")
   set(CMAKE_INSTALL_PYTHON_ARCH_LIB "lib/python3/dist-packages" CACHE STRING
     "Location for architecture specific python libraries")
 endif()
+# Upstream's default for this one folder ignores the prefix.
+if (NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr/?$")
+  set(SYSUSERS_DIR "lib/sysusers.d" CACHE PATH
+    "Location for systemd sysusers.d files")
+endif()
 # Debian's Cython and Python headers belong to this one, whatever PATH says.
 if (EXISTS /usr/bin/python3)
   set(PYTHON_EXECUTABLE /usr/bin/python3 CACHE FILEPATH "Python for pyverbs")

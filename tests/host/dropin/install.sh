@@ -11,7 +11,12 @@ cmake -S "$T_TOP" -B build -DBASE="$BASE" -DCMAKE_INSTALL_PREFIX="$prefix" \
 	-DCMAKE_INSTALL_LIBDIR=lib -DNO_PYVERBS=1 -DNO_MAN_PAGES=1 \
 	-DCMAKE_BUILD_TYPE=None >log
 cmake --build build -j2 >>log
-cmake --install build >>log
+# Staged first, so that a file outside the prefix cannot reach the host.
+DESTDIR=$PWD/stage cmake --install build >>log
+mv "stage$prefix" "$prefix"
+if find stage ! -type d | sed 's/^stage/outside the prefix: /' | grep .; then
+	exit 1
+fi
 (cd build && ctest -N | grep 'Total Tests: 2')
 rm -r build
 
