@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Moving an id to another process; see rdma_send_id(3).
+ * Moving a connection request to another process; see rdma_send_id(3).
  *
  * The sender opens a new file of the rdma_cm device, the parcel, migrates the
  * kernel's id to it, and passes it over the socket. The kernel takes commands
@@ -8,17 +8,32 @@
  * the file migrate an id out of it, which the receiver does. If nobody does,
  * the last close of the parcel destroys the id.
  *
- * A listener needs more, which is in moved_listener.c.
+ * A process may be killed at any step. The kernel's id is in exactly one file
+ * throughout, and nothing else refers to it: its CONNECT_REQUEST has been read,
+ * and the kernel queues no event for it until it is accepted. So whichever file
+ * has it can be closed first.
+ *
+ * That is not so of a listener. The kernel's MIGRATE_ID takes the events of its
+ * queued requests along and leaves their ids behind, and does not lock out the
+ * requests of a wildcard listener. Either ends in a use after free in the
+ * kernel, so nothing here migrates a listener, even onto its own channel.
  */
 #define _GNU_SOURCE
 #include <config.h>
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stddef.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+
+#include <ccan/minmax.h>
+#include <rdma/rdma_cma_abi.h>
 
 #include "cma.h"
 #include "handover.h"
@@ -29,6 +44,8 @@
 
 /* From the kernel; older headers lack it */
 #define CONTROL_PIDFD 4
+/* The most descriptors that a message of version 1 can bring */
+#define MAX_FILES 64
 /* Room for what SO_PASSCRED and its relatives add to a message */
 #define OTHER_CONTROL_BYTES 512
 
@@ -40,82 +57,37 @@
 struct message {
 	uint32_t magic;
 	uint32_t version;
+	/* Always 0 from us. An older librdmacm also sends listeners. */
 	uint32_t is_listener;
 	uint32_t length;
-	/* Of a listener: the value by which the kernel names it in events */
-	uint64_t uid;
+	uint64_t reserved1;
 	struct ucma_id_record record;
-	uint8_t address[128];
+	uint8_t reserved2[128];
 	uint8_t data[RDMA_MAX_ID_DATA];
 };
 
 union control {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(UCMA_MAX_FILES * sizeof(int)) +
-		   OTHER_CONTROL_BYTES];
+	char bytes[CMSG_SPACE(MAX_FILES * sizeof(int)) + OTHER_CONTROL_BYTES];
 };
 
-int ucma_move_handle(int to, int from, uint32_t handle)
-{
-	struct ucma_abi_migrate_resp resp = {};
-	struct ucma_abi_migrate_id cmd = {
-		.response = (uintptr_t)&resp,
-		.id = handle,
-		.fd = from,
-	};
+/* Gives the kernel a command, with room for its response. */
+#define COMMAND(fd, op, command, resp)                                         \
+	((command)->cmd = UCMA_CMD_##op,                                       \
+	 (command)->in = sizeof(*(command)) - sizeof(struct ucma_abi_cmd_hdr), \
+	 (command)->out = sizeof(*(resp)),                                     \
+	 (command)->response = (uintptr_t)(resp),                              \
+	 write(fd, command, sizeof(*(command))) < 0 ? -1 : 0)
 
-	if (UCMA_COMMAND(to, MIGRATE_ID, &cmd, sizeof(resp)))
+/* Only the file "to" must have been opened by this process. */
+static int move_handle(int to, int from, uint32_t handle)
+{
+	struct ucma_abi_migrate_id cmd = { .id = handle, .fd = from };
+	struct ucma_abi_migrate_resp resp;
+
+	if (COMMAND(to, MIGRATE_ID, &cmd, &resp))
 		return errno == ENXIO ? ERR(ENODEV) : -1;
-	return resp.events_reported;
-}
-
-int ucma_create_handle(int fd, uint64_t uid, uint32_t *handle)
-{
-	struct ucma_abi_create_id_resp resp = {};
-	struct ucma_abi_create_id cmd = {
-		.uid = uid,
-		.response = (uintptr_t)&resp,
-		.ps = RDMA_PS_TCP,
-	};
-
-	if (UCMA_COMMAND(fd, CREATE_ID, &cmd, sizeof(resp)))
-		return -1;
-	*handle = resp.id;
 	return 0;
-}
-
-/* A listener keeps its files, and a daemon may dup2() over 0 to 2 meanwhile. */
-static int above_stdio(int fd)
-{
-	int moved = fd > STDERR_FILENO ? -1 :
-		    fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-
-	if (moved < 0)
-		return fd;
-	close(fd);
-	return moved;
-}
-
-int ucma_open_parcel(void)
-{
-	struct rdma_event_channel *channel = rdma_create_event_channel();
-	int fd;
-
-	if (!channel)
-		return -1;
-	fd = channel->fd;
-	free(channel);
-	return above_stdio(fd);
-}
-
-/* The parcel goes first, since a listener in it refers to ids in the others. */
-void ucma_close_files(struct ucma_files *files)
-{
-	unsigned int i;
-
-	for (i = 0; i < files->count; i++)
-		KEEP_ERRNO(close(files->fd[i]));
-	files->count = 0;
 }
 
 /* Sockets of other families would send the bytes and drop the descriptors. */
@@ -129,23 +101,21 @@ static int check_socket(int sock)
 	return family == AF_UNIX ? 0 : ERR(EAFNOSUPPORT);
 }
 
-static int send_message(int sock, struct message *message,
-			const struct ucma_files *files)
+static int send_message(int sock, struct message *message, int parcel)
 {
-	size_t fd_bytes = files->count * sizeof(int);
 	struct iovec iov = { message, sizeof(*message) };
 	union control control = {};
 	struct msghdr header = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		.msg_controllen = CMSG_SPACE(fd_bytes),
+		.msg_controllen = CMSG_SPACE(sizeof(parcel)),
 	};
 
 	control.header.cmsg_level = SOL_SOCKET;
 	control.header.cmsg_type = SCM_RIGHTS;
-	control.header.cmsg_len = CMSG_LEN(fd_bytes);
-	memcpy(CMSG_DATA(&control.header), files->fd, fd_bytes);
+	control.header.cmsg_len = CMSG_LEN(sizeof(parcel));
+	memcpy(CMSG_DATA(&control.header), &parcel, sizeof(parcel));
 	/* A Unix socket never splits a message this small. */
 	return sendmsg(sock, &header, MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
@@ -154,62 +124,41 @@ static int send_message(int sock, struct message *message,
  * The kernel will not migrate an id whose device has gone, so that one is stuck
  * in the parcel. Give the caller's id another, which rdma_destroy_id() can end.
  */
-static int replace_lost_id(struct rdma_cm_id *id)
+static void replace_lost_id(struct rdma_cm_id *id)
 {
-	uint32_t handle;
+	struct ucma_abi_create_id cmd = {
+		.uid = (uintptr_t)id,
+		.ps = RDMA_PS_TCP,
+	};
+	struct ucma_abi_create_id_resp resp = {};
 
-	if (!ucma_create_handle(id->channel->fd, (uintptr_t)id, &handle))
-		ucma_set_handle(id, handle);
-	ucma_id_state(id)->removed = true;
-	return ERR(ENODEV);
+	if (!COMMAND(id->channel->fd, CREATE_ID, &cmd, &resp))
+		ucma_set_handle(id, resp.id);
+	atomic_store(&ucma_id_state(id)->removed, true);
+	errno = ENODEV;
 }
 
 static int send_request(int sock, struct rdma_cm_id *id,
 			struct message *message)
 {
-	struct ucma_files files = { 1, { ucma_open_parcel() } };
 	uint32_t handle = message->record.handle;
-	int parcel = files.fd[0], ret = -1;
+	struct rdma_event_channel *parcel;
+	int home = id->channel->fd, ret;
 
-	if (parcel < 0)
+	/* If the channel refuses our commands, the id could not come back to it. */
+	if (move_handle(home, home, handle))
 		return -1;
-	if (ucma_move_handle(parcel, id->channel->fd, handle) >= 0) {
-		ret = send_message(sock, message, &files);
-		if (ret && ucma_move_handle(id->channel->fd, parcel, handle) < 0)
+	parcel = rdma_create_event_channel();
+	if (!parcel)
+		return -1;
+	ret = move_handle(parcel->fd, home, handle);
+	if (!ret) {
+		ret = send_message(sock, message, parcel->fd);
+		if (ret && move_handle(home, parcel->fd, handle))
 			replace_lost_id(id);
 	}
-	ucma_close_files(&files);
+	KEEP_ERRNO(rdma_destroy_event_channel(parcel));
 	return ret;
-}
-
-static int send_listener(int sock, struct rdma_cm_id *id,
-			 struct message *message)
-{
-	uint32_t handle = message->record.handle;
-	struct ucma_files files;
-	int events, error;
-
-	if (ucma_listener_leave(id, handle, &message->uid, &files))
-		return -1;
-	memcpy(message->address, &id->route.addr.src_storage,
-	       sizeof(message->address));
-
-	events = ucma_move_handle(files.fd[0], id->channel->fd, handle);
-	/* A synchronous id holds its last event itself. */
-	if (events > ucma_count_acks(id, 0) + !!id->event) {
-		errno = EBUSY;
-	} else if (events >= 0) {
-		/* With no request queued, the other files have nothing of it. */
-		if (!ucma_has_events(files.fd[0]))
-			files.count = 1;
-		if (!send_message(sock, message, &files))
-			return 0;
-	}
-
-	error = errno;
-	if (ucma_listener_return(id, events >= 0))
-		return replace_lost_id(id);
-	return ERR(error);
 }
 
 int rdma_send_id(int sock, struct rdma_cm_id *id, const void *data,
@@ -227,29 +176,23 @@ int rdma_send_id(int sock, struct rdma_cm_id *id, const void *data,
 		return ERR(EINVAL);
 	if (length > sizeof(message.data))
 		return ERR(EMSGSIZE);
-	if (ucma_id_state(id)->removed)
+	phase = atomic_load(&ucma_id_state(id)->phase);
+	if (phase == UCMA_LISTENING)
+		return ERR(EOPNOTSUPP);
+	if (atomic_load(&ucma_id_state(id)->removed))
 		return ERR(ENODEV);
-	phase = ucma_id_state(id)->phase;
-	if (phase != UCMA_LISTENING && phase != UCMA_REQUESTED)
+	if (phase != UCMA_REQUESTED)
 		return ERR(EINVAL);
 	if (!ucma_record_id(id, &message.record))
 		return ERR(EBUSY);
 	if (check_socket(sock))
 		return -1;
 
-	message.is_listener = phase == UCMA_LISTENING;
 	if (length)
 		memcpy(message.data, data, length);
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	/* If the channel refuses our commands, the id could not come back to it. */
-	if (ucma_move_handle(id->channel->fd, id->channel->fd,
-			     message.record.handle) < 0)
-		ret = -1;
-	else if (message.is_listener)
-		ret = send_listener(sock, id, &message);
-	else
-		ret = send_request(sock, id, &message);
+	ret = send_request(sock, id, &message);
 	if (!ret)
 		ucma_forget_id(id);
 	pthread_setcancelstate(cancel, NULL);
@@ -278,7 +221,7 @@ static int check_message(int sock, const struct message *message, ssize_t size)
 	if (size != sizeof(*message) || message->is_listener > 1 ||
 	    message->length > sizeof(message->data))
 		return ERR(EBADMSG);
-	return 0;
+	return message->is_listener ? ERR(EPROTO) : 0;
 }
 
 static int check_room(const struct message *message, size_t *length)
@@ -290,49 +233,142 @@ static int check_room(const struct message *message, size_t *length)
 	return ERR(EMSGSIZE);
 }
 
-/* The kernel discards the descriptors of a message if they do not fit. */
-static int check_free_descriptors(int sock, unsigned int wanted)
+/* The kernel discards the descriptor of a message if it does not fit. */
+static int check_free_descriptors(int sock, bool two)
 {
-	struct ucma_files spare;
-	int cancel, fd = 0;
+	int cancel, first, second = 0;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	for (spare.count = 0; spare.count < wanted; spare.count++) {
-		fd = fcntl(sock, F_DUPFD_CLOEXEC, 0);
-		if (fd < 0)
-			break;
-		spare.fd[spare.count] = fd;
+	first = fcntl(sock, F_DUPFD_CLOEXEC, 0);
+	if (first >= 0) {
+		if (two) {
+			second = fcntl(sock, F_DUPFD_CLOEXEC, 0);
+			if (second >= 0)
+				close(second);
+		}
+		close(first);
 	}
-	ucma_close_files(&spare);
 	pthread_setcancelstate(cancel, NULL);
-	return fd < 0 ? ERR(EMFILE) : 0;
+	return first < 0 || second < 0 ? ERR(EMFILE) : 0;
 }
 
-/* Fails without taking the message, so that its id is not lost. */
-static int check_can_receive(int sock, bool sync, size_t *length)
+/* Whether each handler that can run in this thread has SA_RESTART */
+static bool handlers_restart(void)
+{
+	struct sigaction action;
+	sigset_t blocked;
+	int number;
+
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	for (number = 1; number < NSIG; number++) {
+		/* A fault of the thread itself interrupts no wait. */
+		if (number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
+		    number == SIGILL || sigismember(&blocked, number) ||
+		    sigaction(number, NULL, &action))
+			continue;
+		/* A one-shot handler that has run looks like the default. */
+		if (!(action.sa_flags & SA_RESTART) &&
+		    ((action.sa_flags & SA_RESETHAND) ||
+		     (action.sa_handler != SIG_DFL &&
+		      action.sa_handler != SIG_IGN)))
+			return false;
+	}
+	return true;
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+/*
+ * Waits as recvmsg() would, but in poll(). The kernel wakes only one of those
+ * that sleep in recvmsg(), so one that peeked there and then left the message,
+ * or was killed, would leave the others asleep. *start is 0 for the first wait.
+ */
+static int await_message(int sock, int64_t *start)
+{
+	struct pollfd fd = { .fd = sock, .events = POLLIN };
+	struct timeval limit = {};
+	socklen_t size = sizeof(limit);
+	int64_t left = -1;
+
+	if (fcntl(sock, F_GETFL) & O_NONBLOCK)
+		return ERR(EAGAIN);
+	if (has_ended(sock))
+		return ERR(ECONNRESET);
+	if (!*start)
+		*start = now_ms();
+	getsockopt(sock, SOL_SOCKET, SO_RCVTIMEO, &limit, &size);
+	if (limit.tv_sec || limit.tv_usec) {
+		left = *start + limit.tv_sec * 1000LL + limit.tv_usec / 1000 + 1 -
+		       now_ms();
+		if (left <= 0)
+			return ERR(EAGAIN);
+	}
+	if (poll(&fd, 1, min_t(int64_t, left, INT_MAX)) >= 0)
+		return 0;
+	if (errno != EINTR)
+		return -1;
+	return left < 0 && handlers_restart() ? 0 : ERR(EINTR);
+}
+
+/* Fails without taking a request, so that it is not lost; EAGAIN if none is there. */
+static int check_next_message(int sock, size_t *length)
 {
 	struct message message;
-	ssize_t size;
+	ssize_t size = recv(sock, &message, sizeof(message),
+			    MSG_PEEK | MSG_DONTWAIT);
 
-	if (check_socket(sock) || ucma_init())
+	if (size < 0)
 		return -1;
-	if (!length || *length < sizeof(message.data)) {
-		size = recv(sock, &message, sizeof(message), MSG_PEEK);
-		if (size < 0 || (!check_message(sock, &message, size) &&
-				 check_room(&message, length)))
-			return -1;
-	}
-	return check_free_descriptors(sock, sync ? 2 : 1);
+	if (!check_message(sock, &message, size))
+		return check_room(&message, length);
+	if (errno != EPROTO || message.version != MESSAGE_VERSION)
+		return 0;
+	/*
+	 * A listener must be closed before the files that hold its requests. If
+	 * they were ours, a kill would close them in any order; the kernel
+	 * releases those of a discarded message from the first.
+	 */
+	recv(sock, &message, sizeof(message), MSG_DONTWAIT);
+	return ERR(EPROTO);
 }
 
-/* Closes those beyond the most that a sender passes, and any pidfd. */
-static void collect_files(struct msghdr *header, struct ucma_files *files)
+static ssize_t receive_message(int sock, struct msghdr *header, bool sync,
+			       size_t *length)
 {
+	bool any_fits = length && *length >= RDMA_MAX_ID_DATA;
+	int64_t start = 0;
+	ssize_t size;
+
+	do {
+		if (!check_next_message(sock, length) ||
+		    (errno == EAGAIN && any_fits)) {
+			if (check_free_descriptors(sock, sync))
+				return -1;
+			size = recvmsg(sock, header, MSG_CMSG_CLOEXEC |
+				       (any_fits ? 0 : MSG_DONTWAIT));
+			if (size >= 0 || any_fits)
+				return size;
+		}
+	} while (errno == EAGAIN && !await_message(sock, &start));
+	return -1;
+}
+
+/*
+ * Returns the message's descriptor, or -1 unless it has exactly one. Closes the
+ * rest in their order, so that a listener goes before its requests.
+ */
+static int take_parcel(struct msghdr *header)
+{
+	int fd, parcel = -1, count = 0;
 	struct cmsghdr *part;
 	size_t at;
-	int fd;
 
-	files->count = 0;
 	for (part = CMSG_FIRSTHDR(header); part;
 	     part = CMSG_NXTHDR(header, part)) {
 		if (part->cmsg_level != SOL_SOCKET ||
@@ -341,56 +377,48 @@ static void collect_files(struct msghdr *header, struct ucma_files *files)
 			continue;
 		for (at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(fd)) {
 			memcpy(&fd, CMSG_DATA(part) + at, sizeof(fd));
-			if (part->cmsg_type == SCM_RIGHTS &&
-			    files->count < UCMA_MAX_FILES)
-				files->fd[files->count++] = above_stdio(fd);
-			else
-				close(fd);
+			if (part->cmsg_type == SCM_RIGHTS && !count++) {
+				parcel = fd;
+				continue;
+			}
+			if (count > 1 && parcel >= 0) {
+				close(parcel);
+				parcel = -1;
+			}
+			close(fd);
 		}
 	}
+	return parcel;
 }
 
-static int check_files(const struct message *message, int flags,
-		       const struct ucma_files *files)
+static int check_parcel(const struct msghdr *header, int parcel)
 {
-	if (flags & MSG_TRUNC)
+	if (header->msg_flags & MSG_TRUNC)
 		return ERR(EBADMSG);
-	if (flags & MSG_CTRUNC)
-		return ERR(files->count < UCMA_MAX_FILES ? EMFILE : EBADMSG);
-	if (!files->count || (files->count > 1 && !message->is_listener))
-		return ERR(EBADMSG);
-	return 0;
+	/* The kernel also says so when it has no descriptor to give us. */
+	if (header->msg_flags & MSG_CTRUNC)
+		return ERR(header->msg_controllen < CMSG_LEN(MAX_FILES * sizeof(int)) ?
+			   EMFILE : EBADMSG);
+	return parcel < 0 ? ERR(EBADMSG) : 0;
 }
 
 static int take_id(struct rdma_event_channel *channel,
-		   const struct message *message, struct ucma_files *files,
+		   const struct ucma_id_record *record, int parcel,
 		   struct rdma_cm_id **result)
 {
-	struct rdma_cm_id *id = ucma_restore_id(channel, &message->record);
-	uint32_t handle = message->record.handle;
-	int ret;
+	struct rdma_cm_id *id = ucma_restore_id(channel, record);
 
 	if (!id)
 		return -1;
-	if (message->is_listener) {
-		ucma_id_state(id)->phase = UCMA_LISTENING;
-		memcpy(&id->route.addr.src_storage, message->address,
-		       sizeof(message->address));
-		ret = ucma_listener_arrive(id, handle, message->uid, files);
-	} else {
-		ucma_id_state(id)->phase = UCMA_REQUESTED;
-		ret = ucma_move_handle(id->channel->fd, files->fd[0], handle);
-	}
-	if (ret < 0) {
+	if (move_handle(id->channel->fd, parcel, record->handle)) {
 		KEEP_ERRNO(ucma_forget_id(id));
 		/* The file is not rdma_cm's, or does not have that id. */
 		return errno == EINVAL || errno == ENOENT ? ERR(EBADMSG) : -1;
 	}
 
-	ucma_set_handle(id, handle);
-	/* The kernel's count of events includes those that the sender read. */
-	ucma_count_acks(id, ret);
-	if (ucma_query_id(id, message->is_listener)) {
+	ucma_set_handle(id, record->handle);
+	ucma_advance(id, UCMA_IDLE, UCMA_REQUESTED);
+	if (ucma_query_req_info(id)) {
 		KEEP_ERRNO(rdma_destroy_id(id));
 		return errno == ENXIO ? ERR(ENODEV) : -1;
 	}
@@ -410,25 +438,24 @@ int rdma_receive_id(int sock, struct rdma_event_channel *channel,
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
-	struct ucma_files files;
-	int failed, cancel;
+	int failed, cancel, parcel;
 	ssize_t size;
 
 	if (!id || (length && *length && !data))
 		return ERR(EINVAL);
-	if (check_can_receive(sock, !channel, length))
+	if (check_socket(sock) || ucma_init())
 		return -1;
-	size = recvmsg(sock, &header, MSG_CMSG_CLOEXEC);
+	size = receive_message(sock, &header, !channel, length);
 	if (size < 0)
 		return -1;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	collect_files(&header, &files);
+	parcel = take_parcel(&header);
 	failed = check_message(sock, &message, size) ||
-		 check_files(&message, header.msg_flags, &files) ||
-		 check_room(&message, length) ||
-		 take_id(channel, &message, &files, id);
-	ucma_close_files(&files);
+		 check_parcel(&header, parcel) || check_room(&message, length) ||
+		 take_id(channel, &message.record, parcel, id);
+	if (parcel >= 0)
+		KEEP_ERRNO(close(parcel));
 	pthread_setcancelstate(cancel, NULL);
 	if (failed)
 		return -1;

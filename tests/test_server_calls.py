@@ -149,11 +149,10 @@ class HandOverTest(ServerTestCase):
         for channel in (self.client_events, self.server_events):
             self.expect(channel, rdma_cm_event_type.RDMA_CM_EVENT_ESTABLISHED)
 
-    def test_listener_and_request(self):
+    def test_request_moves_and_listener_does_not(self):
         self.call()
-        self.listener.send_id(self.sender.fileno())
-        self.assert_fails(errno.EINVAL, self.listener.send_id, self.sender)
-        self.listener = self.keep(CMID.receive_id(self.receiver)[0])
+        self.assert_fails(errno.EOPNOTSUPP, self.listener.send_id,
+                          self.sender.fileno())
         request = self.pass_request(bytes(range(256)))
         self.assertEqual(request.dev_name, self.dev_name)
         request.create_qp(qp_attr())

@@ -254,10 +254,11 @@ static void hand_over(struct master *master)
 {
 	char byte;
 
-	if (read(master->successor, &byte, 1) == 1 &&
-	    !rdma_send_id(master->successor, master->listener, NULL, 0)) {
+	if (read(master->successor, &byte, 1) == 1) {
 		/* If the new master dies just now, we listen afresh. */
+		CHECK(!rdma_destroy_id(master->listener));
 		master->listener = NULL;
+		send(master->successor, "", 1, MSG_NOSIGNAL);
 		if (read(master->successor, &byte, 1) == 1) {
 			release_shared(&master->shared);
 			exit(EXIT_SUCCESS);
@@ -282,8 +283,8 @@ static void take_over(struct master *master)
 	import_shared(master->options, &master->shared);
 	open_events(master);
 	CHECK(send(FD_LINK, "", 1, MSG_NOSIGNAL) == 1);
-	CHECK(!rdma_receive_id(FD_LINK, master->events, &master->listener, NULL,
-			       NULL));
+	CHECK(read(FD_LINK, &(char){ 0 }, 1) == 1);
+	try_to_listen(master);
 	CHECK(send(FD_LINK, "", 1, MSG_NOSIGNAL) == 1);
 	close(FD_LINK);
 	printf("master: pid %d has taken over, and has %ld KiB pinned\n",

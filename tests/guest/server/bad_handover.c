@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include "handover.h"
 
@@ -45,7 +46,7 @@ static void finish(void)
 static void sends_fail(int fd, int error)
 {
 	T_ERRNO(rdma_send_id(fd, request, NULL, 0), -1, error);
-	T_ERRNO(rdma_send_id(fd, listener, NULL, 0), -1, error);
+	T_ERRNO(rdma_send_id(fd, listener, NULL, 0), -1, EOPNOTSUPP);
 }
 
 static void receive_fails(int fd, int error)
@@ -169,7 +170,6 @@ static void wrong_states(void)
 
 	event = t_cm_event(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST);
 	request = event->id;
-	T_ERRNO(rdma_send_id(ends[0], listener, NULL, 0), -1, EBUSY);
 	T_OK(rdma_ack_cm_event(event));
 	accept_with(request, 0);
 	T_ERRNO(rdma_send_id(ends[0], request, NULL, 0), -1, EINVAL);
@@ -240,7 +240,7 @@ static void bad_messages(void)
 	refuses_word(VERSION, 0, message_size, EPROTO);
 	refuses_word(VERSION, 2, 8, EPROTO);
 	refuses_word(VERSION, 2, sizeof(message), EPROTO);
-	refuses_word(IS_LISTENER, 1, message_size, EBADMSG);
+	refuses_word(IS_LISTENER, 1, message_size, EPROTO);
 	refuses_word(IS_LISTENER, 2, message_size, EBADMSG);
 	refuses_word(LENGTH, RDMA_MAX_ID_DATA + 1, message_size, EBADMSG);
 	refuses_word(HANDLE, message[HANDLE] + 1, message_size, EBADMSG);
@@ -291,33 +291,58 @@ static void no_descriptors(void)
 	request = receive(channel);
 	allow_fds(100);
 	serve_here(request, client);
-
-	/* A listener with a queue needs two, which only the message tells. */
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	allow_fds(1);
-	T_ERRNO(rdma_receive_id(ends[1], channel, &id, NULL, NULL), -1, EMFILE);
-	allow_fds(100);
-	expect_refused(queued_client);
-	rdma_destroy_event_channel(channel);
-	close(ends[0]);
-	close(ends[1]);
-	t_check_usage(before);
+	request = NULL;
+	finish();
 }
 
-static void moved_too_often(void)
+static void no_command(void)
 {
-	struct rdma_event_channel *channel;
-	int moves = 0;
+	T_FAIL("the kernel was given a command");
+}
 
+static void listener_stays(void)
+{
 	start(SOCK_SEQPACKET);
-	channel = listener->channel;
-	while (!rdma_send_id(ends[0], listener, NULL, 0)) {
-		listener = receive(channel);
-		T_CHECK(++moves < 40);
-	}
-	T_EQUAL(errno, EBUSY);
-	T_CHECK(moves >= 30);
+	t_after_write = no_command;
+	T_ERRNO(rdma_send_id(ends[0], listener, NULL, 0), -1, EOPNOTSUPP);
+	t_after_write = NULL;
+	T_CHECK(!is_readable(ends[1]));
 	finish();
+}
+
+static int ticks;
+
+static void send_late(int signal)
+{
+	if (++ticks == 3)
+		send(ends[0], "", 1, 0);
+}
+
+/* With little room for data, the call waits in another way. */
+static void waits_as_recvmsg(void)
+{
+	struct sigaction action = { .sa_handler = send_late, .sa_flags = SA_RESTART };
+	struct itimerval often = { { 0, 50000 }, { 0, 50000 } };
+	char data[RDMA_MAX_ID_DATA];
+	size_t room, length;
+
+	T_OK(sigaction(SIGALRM, &action, NULL));
+	for (room = 0; room <= sizeof(data); room += sizeof(data)) {
+		length = room;
+		open_sockets(SOCK_DGRAM);
+		ticks = 0;
+		T_OK(setitimer(ITIMER_REAL, &often, NULL));
+		T_ERRNO(rdma_receive_id(ends[1], NULL, &id, data, &length), -1, EBADMSG);
+		T_OK(setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
+
+		T_OK(setsockopt(ends[1], SOL_SOCKET, SO_RCVTIMEO, &often.it_value,
+				sizeof(often.it_value)));
+		T_ERRNO(rdma_receive_id(ends[1], NULL, &id, data, &length), -1, EAGAIN);
+		T_OK(shutdown(ends[0], SHUT_RDWR));
+		T_OK(shutdown(ends[1], SHUT_RD));
+		T_ERRNO(rdma_receive_id(ends[1], NULL, &id, data, &length), -1,
+			ECONNRESET);
+	}
 }
 
 static void *send_one(void *arg)
@@ -328,21 +353,20 @@ static void *send_one(void *arg)
 
 static void removed_during_send(void)
 {
-	pthread_t senders[2];
+	pthread_t sender;
 	int fds;
 
 	start(SOCK_SEQPACKET);
 	fill_socket();
 	fds = t_usage().fds;
-	T_OK(pthread_create(&senders[0], NULL, send_one, request));
-	T_OK(pthread_create(&senders[1], NULL, send_one, listener));
-	/* Each opens a descriptor, and then moves its id there. */
-	while (t_usage().fds < fds + 2 || is_readable(listener->channel->fd))
+	T_OK(pthread_create(&sender, NULL, send_one, request));
+	/* It opens a descriptor, and then moves the id there. */
+	while (t_usage().fds == fds)
 		usleep(1000);
+	usleep(200000);
 	t_remove(&device);
 	close(ends[1]);
-	T_OK(pthread_join(senders[0], NULL));
-	T_OK(pthread_join(senders[1], NULL));
+	T_OK(pthread_join(sender, NULL));
 	T_OK(rdma_destroy_id(request));
 	T_OK(rdma_destroy_id(listener));
 }
@@ -351,9 +375,7 @@ static void removed_on_the_way(void)
 {
 	start(SOCK_SEQPACKET);
 	T_OK(rdma_send_id(ends[0], request, NULL, 0));
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
 	t_remove(&device);
-	receive_fails(ends[1], ENODEV);
 	receive_fails(ends[1], ENODEV);
 }
 
@@ -367,25 +389,6 @@ static void from_a_child(void)
 	start(SOCK_SEQPACKET);
 	T_OK(shutdown(ends[0], SHUT_WR));
 	t_wait(t_spawn(send_parents_ids, NULL));
-	finish();
-}
-
-static void without_stdin(void)
-{
-	struct rdma_event_channel *channel;
-	int input;
-
-	start(SOCK_SEQPACKET);
-	channel = listener->channel;
-	input = dup(STDIN_FILENO);
-	T_OK(close(STDIN_FILENO));
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	listener = receive(channel);
-	T_ERRNO(fcntl(STDIN_FILENO, F_GETFD), -1, EBADF);
-	T_OK(shutdown(ends[0], SHUT_WR));
-	sends_fail(ends[0], EPIPE);
-	T_EQUAL(dup(input), STDIN_FILENO);
-	T_OK(close(input));
 	finish();
 }
 
@@ -416,9 +419,9 @@ int main(int argc, char *argv[])
 		T_PART(wrong_states),
 		T_PART(bad_messages),
 		T_PART(no_descriptors),
-		T_PART(moved_too_often),
+		T_PART(listener_stays),
+		T_PART(waits_as_recvmsg),
 		T_PART(from_a_child),
-		T_PART(without_stdin),
 		T_PART(cancelled),
 		T_PART(removed_during_send),
 		T_PART(removed_on_the_way),

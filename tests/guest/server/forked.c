@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: workers and successors that are forked without exec can receive
- *   ids, and do not block a removal once they do as rdma_prefork(1) says
+ * Description: workers that are forked without exec can receive requests,
+ *   and do not block a removal once they do as rdma_prefork(1) says
  * Cases: rxe-wait siw-wait
  * Needs: series
  */
@@ -64,40 +64,10 @@ static void idle_worker_lets_go(void)
 	t_agent_kill(&worker);
 }
 
-/* The child's channel has the address that its parent's had. */
-static long agent_succeed(long unused)
-{
-	struct rdma_event_channel *channel = listener->channel;
-	struct rdma_cm_id *client;
-
-	T_CHECK(dup2(new_channel()->fd, channel->fd) >= 0);
-	listener = receive(channel);
-	client = call(port_of(listener), 0);
-	serve_here(next_request(listener, NULL), client);
-	return rdma_destroy_id(listener);
-}
-
-static void successor_of_a_successor(void)
-{
-	struct rdma_event_channel *channel = new_channel();
-	struct t_agent successor;
-
-	open_sockets(SOCK_SEQPACKET);
-	T_OK(rdma_send_id(ends[0], new_listener(channel), NULL, 0));
-	/* Takes the freed id's address, so that the listener gets another. */
-	t_bound_id(channel, &device, RDMA_PS_TCP);
-	listener = receive(channel);
-	successor = t_agent_start();
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	T_OK(t_call(&successor, agent_succeed, 0));
-	t_agent_kill(&successor);
-}
-
 int main(int argc, char *argv[])
 {
 	static const struct t_part parts[] = {
 		T_PART(worker_serves),
-		T_PART(successor_of_a_successor),
 		T_PART(idle_worker_lets_go),
 		{},
 	};

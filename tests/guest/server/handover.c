@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: requests and listeners move between processes, and end as
- *   destroyed ones do if nobody receives them
+ * Description: requests move between processes, and are rejected if nobody
+ *   receives them, at whatever moment a sender or a receiver is killed
  * Cases: rxe siw
  * Needs: series
  * Timeout: 300
  */
-#include <sys/epoll.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #include "handover.h"
 
@@ -23,23 +24,6 @@ static long agent_listen(long unused)
 	channel = new_channel();
 	listener = new_listener(channel);
 	return port_of(listener);
-}
-
-static long agent_listener_address(long unused)
-{
-	return (long)listener;
-}
-
-static long agent_await_request(long unused)
-{
-	t_await_input(channel->fd);
-	return 0;
-}
-
-static long agent_send_listener(long unused)
-{
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	return 0;
 }
 
 static long agent_send_request(long unused)
@@ -109,197 +93,6 @@ static void request_outlives_sender(void)
 	t_check_usage(before);
 }
 
-static void listener_brings_its_queue(void)
-{
-	struct rdma_cm_id *clients[4], *id;
-	struct t_agent sender;
-	struct t_usage before;
-	int i, port, tag;
-
-	open_sockets(SOCK_STREAM);
-	sender = t_agent_start();
-	port = t_call(&sender, agent_listen, 0);
-	before = usage_when_idle();
-
-	/* The sender reads one request, so its listener has had an event. */
-	clients[0] = call(port, 0);
-	t_call(&sender, agent_send_request, 0);
-	T_OK(rdma_receive_id(ends[1], NULL, &id, (char[256]){}, &(size_t){ 256 }));
-	T_OK(rdma_destroy_id(id));
-	expect_refused(clients[0]);
-
-	clients[0] = call(port, 0);
-	clients[1] = call(port, 1);
-	t_call(&sender, agent_await_request, 0);
-	t_call(&sender, agent_send_listener, 0);
-	t_agent_kill(&sender);
-	before.fds--;
-	clients[2] = call(port, 2);
-
-	listener = receive(new_channel());
-	listener->context = &tag;
-	T_EQUAL(port_of(listener), port);
-	T_CHECK(listener->verbs == clients[0]->verbs);
-	clients[3] = call(port, 3);
-	for (i = 0; i < T_COUNT(clients); i++) {
-		id = next_request(listener, &tag);
-		serve_here(id, clients[tag]);
-	}
-	T_CHECK(!is_readable(listener->channel->fd));
-	T_EQUAL(t_usage().fds, before.fds + 1);
-	hang_up(listener);
-	T_CHECK(port_is_free(port));
-	t_check_usage(before);
-}
-
-/* Forked from one state, three processes get one address for their listeners. */
-static void listeners_at_one_address(void)
-{
-	struct rdma_cm_id *listeners[3];
-	struct t_agent senders[2];
-	int i, tag;
-
-	open_sockets(SOCK_SEQPACKET);
-	for (i = 0; i < 2; i++)
-		senders[i] = t_agent_start();
-	agent_listen(0);
-	listeners[2] = listener;
-	for (i = 0; i < 2; i++) {
-		t_call(&senders[i], agent_listen, 0);
-		T_EQUAL(t_call(&senders[i], agent_listener_address, 0),
-			(long)listener);
-		t_call(&senders[i], agent_send_listener, 0);
-		listeners[i] = receive(channel);
-	}
-	for (i = 0; i < 3; i++) {
-		struct rdma_cm_id *client = call(port_of(listeners[i]), i);
-
-		serve_here(next_request(listeners[i], &tag), client);
-	}
-	for (i = 0; i < 3; i++)
-		T_OK(rdma_destroy_id(listeners[i]));
-}
-
-/* Sends a listener of this process with one request queued. Returns its client. */
-static struct rdma_cm_id *send_busy_listener(void)
-{
-	struct rdma_cm_id *client = call(agent_listen(0), 0);
-
-	agent_await_request(0);
-	agent_send_listener(0);
-	rdma_destroy_event_channel(channel);
-	return client;
-}
-
-static struct rdma_cm_event *event_read;
-
-static int read_channel(struct rdma_cm_id *unused)
-{
-	return rdma_get_cm_event(channel, &event_read);
-}
-
-static void queue_wakes_waiters(void)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-	int epoll = epoll_create1(0);
-	struct rdma_cm_id *client;
-	struct t_call reader;
-
-	open_sockets(SOCK_DGRAM);
-	client = send_busy_listener();
-	channel = new_channel();
-	T_OK(epoll_ctl(epoll, EPOLL_CTL_ADD, channel->fd, &event));
-	listener = receive(channel);
-	T_EQUAL(epoll_wait(epoll, &event, 1, T_PATIENCE_MS), 1);
-	serve_here(next_request(listener, NULL), client);
-	T_OK(epoll_wait(epoll, &event, 1, 0));
-	hang_up(listener);
-
-	client = send_busy_listener();
-	channel = new_channel();
-	t_block(&reader, read_channel, NULL);
-	listener = receive(channel);
-	T_OK(t_finish(&reader, 20));
-	T_CHECK(event_read->listen_id == listener);
-	serve_here(event_read->id, client);
-	T_OK(rdma_ack_cm_event(event_read));
-	hang_up(listener);
-}
-
-#define CALLERS 24
-
-static atomic_int requests_read;
-
-static void *refuse_requests(void *arg)
-{
-	struct rdma_cm_event *event;
-
-	while (requests_read < CALLERS) {
-		T_OK(rdma_get_cm_event(arg, &event));
-		T_EQUAL(event->event, RDMA_CM_EVENT_CONNECT_REQUEST);
-		T_EQUAL(port_of(event->id), port_of(event->listen_id));
-		T_OK(rdma_destroy_id(event->id));
-		T_OK(rdma_ack_cm_event(event));
-		requests_read++;
-	}
-	return NULL;
-}
-
-static void *call_often(void *port)
-{
-	int i;
-
-	for (i = 0; i < CALLERS; i++)
-		expect_refused(call((long)port, i));
-	return NULL;
-}
-
-/* A thread reads the channel that the listener keeps leaving and rejoining. */
-static void moves_under_a_reader(void)
-{
-	pthread_t reader, caller;
-	long port;
-
-	open_sockets(SOCK_SEQPACKET);
-	port = agent_listen(0);
-	T_OK(pthread_create(&reader, NULL, refuse_requests, channel));
-	T_OK(pthread_create(&caller, NULL, call_often, (void *)port));
-	while (requests_read < CALLERS) {
-		if (rdma_send_id(ends[0], listener, NULL, 0))
-			T_EQUAL(errno, EBUSY);
-		else
-			listener = receive(channel);
-		usleep(1000);
-	}
-	T_OK(pthread_join(reader, NULL));
-	T_OK(pthread_join(caller, NULL));
-	hang_up(listener);
-}
-
-static void send_in_vain(void)
-{
-	T_ERRNO(rdma_send_id(ends[0], listener, NULL, 0), -1, EBUSY);
-}
-
-/* The send comes when the kernel has given out the event, but librdmacm not. */
-static void failed_send_spares_request(void)
-{
-	struct rdma_cm_id *client;
-
-	open_sockets(SOCK_SEQPACKET);
-	listener = new_listener(new_channel());
-	client = call(port_of(listener), 0);
-	t_await_input(listener->channel->fd);
-	channel = listener->channel;
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	rdma_destroy_event_channel(channel);
-	listener = receive(new_channel());
-
-	t_after_write = send_in_vain;
-	serve_here(next_request(listener, NULL), client);
-	hang_up(listener);
-}
-
 static void synchronous_ids(void)
 {
 	struct rdma_cm_id *client, *id;
@@ -311,10 +104,6 @@ static void synchronous_ids(void)
 	before = usage_when_idle();
 	listener = new_listener(NULL);
 	client = call(port_of(listener), 0);
-	t_await_input(listener->channel->fd);
-	T_OK(rdma_send_id(ends[0], listener, NULL, 0));
-	listener = receive(NULL);
-
 	T_OK(rdma_get_request(listener, &id));
 	T_OK(rdma_send_id(ends[0], id, NULL, 0));
 	id = receive(NULL);
@@ -336,54 +125,12 @@ static void datagram_service(void)
 	listener = t_bound_id(new_channel(), &device, RDMA_PS_UDP);
 	T_OK(rdma_listen(listener, 1));
 	client = call_in(RDMA_PS_UDP, port_of(listener), 0);
-	t_await_input(listener->channel->fd);
-	channel = listener->channel;
-	agent_send_listener(0);
-	listener = receive(channel);
-
 	T_OK(rdma_send_id(ends[0], next_request(listener, NULL), NULL, 0));
 	id = receive(NULL);
 	T_CHECK(id->ps == RDMA_PS_UDP && id->qp_type == IBV_QPT_UD);
 	accept_with(id, 0);
 	event = t_cm_event(client->channel, RDMA_CM_EVENT_ESTABLISHED);
 	T_EQUAL(event->param.ud.qp_num, id->qp->qp_num);
-}
-
-static void wildcard_listener(void)
-{
-	struct sockaddr_in any = { .sin_family = AF_INET };
-	struct rdma_cm_event *event;
-	struct rdma_cm_id *client;
-	int port;
-
-	open_sockets(SOCK_SEQPACKET);
-	channel = new_channel();
-	T_OK(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP));
-	T_OK(rdma_bind_addr(listener, (void *)&any));
-	T_OK(rdma_listen(listener, 1));
-	port = port_of(listener);
-	client = call(port, 0);
-	agent_await_request(0);
-	agent_send_listener(0);
-	listener = receive(new_channel());
-	T_CHECK(!listener->verbs);
-	serve_here(next_request(listener, NULL), client);
-
-	t_remove(&device);
-	t_replug(&device);
-	client = call(port, 0);
-	serve_here(next_request(listener, NULL), client);
-
-	/* A queued request that loses its device after the move is dropped. */
-	call(port, 0);
-	channel = listener->channel;
-	agent_await_request(0);
-	agent_send_listener(0);
-	listener = receive(new_channel());
-	t_remove(&device);
-	t_set_nonblocking(listener->channel->fd);
-	T_ERRNO(rdma_get_cm_event(listener->channel, &event), -1, EAGAIN);
-	hang_up(listener);
 }
 
 static void nobody_receives(void)
@@ -399,17 +146,7 @@ static void nobody_receives(void)
 	close(ends[0]);
 	close(ends[1]);
 	expect_refused(client);
-
-	open_sockets(SOCK_SEQPACKET);
-	client = call(port, 0);
-	agent_await_request(0);
-	agent_send_listener(0);
-	T_CHECK(!port_is_free(port));
-	close(ends[0]);
-	close(ends[1]);
-	expect_refused(client);
-	T_CHECK(port_is_free(port));
-	rdma_destroy_event_channel(channel);
+	hang_up(listener);
 	t_check_usage(before);
 }
 
@@ -427,25 +164,149 @@ static void receiver_dies(void)
 	expect_refused(client);
 }
 
-static void removal_reaches_receiver(void)
-{
-	struct rdma_cm_event *event;
-	struct t_agent sender;
+static long writes_left;
 
-	open_sockets(SOCK_SEQPACKET);
-	sender = t_agent_start();
-	t_call(&sender, agent_listen, 0);
-	t_call(&sender, agent_send_listener, 0);
-	listener = receive(new_channel());
-	t_remove(&device);
-	event = t_cm_event(listener->channel, RDMA_CM_EVENT_DEVICE_REMOVAL);
-	T_CHECK(event->id == listener);
-	T_OK(rdma_ack_cm_event(event));
-	T_ERRNO(rdma_send_id(ends[0], listener, NULL, 0), -1, ENODEV);
-	hang_up(listener);
+static void count_write(void)
+{
+	if (!--writes_left)
+		raise(SIGKILL);
+	t_after_write = count_write;
 }
 
-static int successor[2], served[2];
+/* Each returns 1 if the call made fewer commands than it was allowed. */
+static long agent_send_and_die(long writes)
+{
+	struct rdma_cm_id *id = next_request(listener, NULL);
+
+	writes_left = writes;
+	t_after_write = count_write;
+	T_OK(rdma_send_id(ends[0], id, NULL, 0));
+	t_after_write = NULL;
+	return 1;
+}
+
+static long agent_receive_and_die(long writes)
+{
+	usage_when_idle();
+	writes_left = writes;
+	t_after_write = count_write;
+	receive(NULL);
+	t_after_write = NULL;
+	return 1;
+}
+
+/* Returns whether the agent got through the call, and ends it either way. */
+static bool survives(struct t_agent *agent, long (*function)(long), long writes)
+{
+	bool done;
+	char byte;
+
+	t_send_call(agent, function, writes);
+	t_await_input(agent->socket);
+	done = recv(agent->socket, &byte, 1, MSG_PEEK) > 0;
+	t_agent_kill(agent);
+	return done;
+}
+
+/* Another request is queued meanwhile, and must come to no harm. */
+static void killed_at_each_command(void)
+{
+	struct rdma_cm_id *client, *queued, *id;
+	struct t_agent agent;
+	bool done = false;
+	int port, step;
+
+	open_sockets(SOCK_SEQPACKET);
+	for (step = 1; !done; step++) {
+		agent = t_agent_start();
+		port = t_call(&agent, agent_listen, 0);
+		client = call(port, 0);
+		queued = call(port, 0);
+		done = survives(&agent, agent_send_and_die, step);
+		if (done)
+			T_OK(rdma_destroy_id(receive(NULL)));
+		expect_refused(client);
+		expect_refused(queued);
+	}
+	T_CHECK(step > 2);
+
+	port = agent_listen(0);
+	for (step = 1, done = false; !done; step++) {
+		agent = t_agent_start();
+		client = call(port, 0);
+		T_OK(rdma_send_id(ends[0], next_request(listener, NULL), NULL, 0));
+		queued = call(port, 0);
+		id = next_request(listener, NULL);
+		T_OK(rdma_send_id(ends[0], id, NULL, 0));
+		done = survives(&agent, agent_receive_and_die, step);
+		expect_refused(client);
+		T_OK(rdma_receive_id(ends[1], new_channel(), &id, NULL, NULL));
+		serve_here(id, queued);
+	}
+	T_CHECK(step > 2);
+}
+
+static long agent_receive_too_little(long unused)
+{
+	struct rdma_cm_id *id;
+
+	T_ERRNO(rdma_receive_id(ends[1], NULL, &id, NULL, NULL), -1, EMSGSIZE);
+	return 0;
+}
+
+static long agent_receive_without_fds(long unused)
+{
+	struct rdma_cm_id *id;
+
+	usage_when_idle();
+	T_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }));
+	while (dup(ends[1]) >= 0)
+		;
+	T_ERRNO(rdma_receive_id(ends[1], NULL, &id, &unused, &(size_t){ 1 }), -1,
+		EMFILE);
+	return 0;
+}
+
+static long agent_receive_byte(long room)
+{
+	char data[RDMA_MAX_ID_DATA];
+	size_t length = room;
+	struct rdma_cm_id *id;
+
+	T_OK(rdma_receive_id(ends[1], NULL, &id, data, &length));
+	return rdma_destroy_id(id);
+}
+
+/* The worker that has waited longest leaves the message; the next must wake. */
+static void wake_up_is_not_lost(void)
+{
+	long (*const failures[])(long) = { agent_receive_too_little,
+					   agent_receive_without_fds };
+	struct t_agent first, second;
+	struct rdma_cm_id *client;
+	int i, port;
+
+	open_sockets(SOCK_SEQPACKET);
+	port = agent_listen(0);
+	for (i = 0; i < 2 * T_COUNT(failures); i++) {
+		first = t_agent_start();
+		second = t_agent_start();
+		t_send_call(&first, failures[i / 2], 0);
+		usleep(500000);
+		t_send_call(&second, agent_receive_byte,
+			    i % 2 ? RDMA_MAX_ID_DATA : 1);
+		usleep(500000);
+		client = call(port, 0);
+		T_OK(rdma_send_id(ends[0], next_request(listener, NULL), "", 1));
+		t_await_input(second.socket);
+		T_OK(t_result(&second));
+		t_agent_kill(&first);
+		t_agent_kill(&second);
+		expect_refused(client);
+	}
+}
+
+static int served[2];
 
 static void serve(struct rdma_cm_id *id, const void *hello, size_t length)
 {
@@ -461,7 +322,7 @@ static long agent_work(long unused)
 
 static long agent_dispatch(long unused)
 {
-	return dispatch(listener, ends[0], successor[0]);
+	return dispatch(listener, ends[0]);
 }
 
 static void examples(void)
@@ -471,7 +332,6 @@ static void examples(void)
 	int i, port, tag;
 
 	open_sockets(SOCK_SEQPACKET);
-	T_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, successor));
 	T_OK(pipe(served));
 	for (i = 0; i < T_COUNT(workers); i++) {
 		workers[i] = t_agent_start();
@@ -489,11 +349,7 @@ static void examples(void)
 		T_EQUAL(tag, i);
 		hang_up(client);
 	}
-	T_EQUAL(write(successor[1], "", 1), 1);
-	T_OK(rdma_receive_id(successor[1], NULL, &listener, NULL, NULL));
-	T_EQUAL(port_of(listener), port);
-	T_OK(t_result(&master));
-	t_agent_stop(&master);
+	t_agent_kill(&master);
 	for (i = 0; i < T_COUNT(workers); i++)
 		T_OK(t_result(&workers[i]));
 }
@@ -502,18 +358,13 @@ int main(int argc, char *argv[])
 {
 	static const struct t_part parts[] = {
 		T_PART(request_outlives_sender),
-		T_PART(listener_brings_its_queue),
-		T_PART(listeners_at_one_address),
-		T_PART(queue_wakes_waiters),
-		T_PART(moves_under_a_reader),
-		T_PART(failed_send_spares_request),
 		T_PART(synchronous_ids),
 		T_PART(datagram_service),
 		T_PART(nobody_receives),
 		T_PART(receiver_dies),
+		T_PART(killed_at_each_command),
+		T_PART(wake_up_is_not_lost),
 		T_PART(examples),
-		T_PART(wildcard_listener),
-		T_PART(removal_reaches_receiver),
 		{},
 	};
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: whatever processes do with a listener and its requests, and
+ * Description: whatever processes do with a listener's requests, and
  *   whichever die, each client gets the one answer that a model predicts
  * Cases: rxe siw
  * Needs: series
@@ -48,22 +48,16 @@ static long agent_read_request(long unused)
 	return tag;
 }
 
-/* A tag of -1 stands for the listener. */
-static struct rdma_cm_id **slot(long tag)
-{
-	return tag < 0 ? &listener : &requests[tag];
-}
-
 static long agent_send(long tag)
 {
-	T_OK(rdma_send_id(ends[0], *slot(tag), &tag, sizeof(tag)));
-	*slot(tag) = NULL;
+	T_OK(rdma_send_id(ends[0], requests[tag], &tag, sizeof(tag)));
+	requests[tag] = NULL;
 	return 0;
 }
 
 static long agent_fail_to_send(long tag)
 {
-	T_ERRNO(rdma_send_id(closed_socket, *slot(tag), NULL, 0), -1, EPIPE);
+	T_ERRNO(rdma_send_id(closed_socket, requests[tag], NULL, 0), -1, EPIPE);
 	return 0;
 }
 
@@ -74,7 +68,7 @@ static long agent_receive(long unused)
 	long tag;
 
 	T_OK(rdma_receive_id(ends[1], channel, &id, &tag, &length));
-	*slot(tag) = id;
+	requests[tag] = id;
 	return tag;
 }
 
@@ -95,9 +89,14 @@ static long agent_hang_up(long tag)
 
 static long agent_drop(long tag)
 {
-	T_OK(rdma_destroy_id(*slot(tag)));
-	*slot(tag) = NULL;
+	T_OK(rdma_destroy_id(requests[tag]));
+	requests[tag] = NULL;
 	return 0;
+}
+
+static long agent_stop_listening(long unused)
+{
+	return rdma_destroy_id(listener);
 }
 
 static long agent_check_fds(long unused)
@@ -191,11 +190,6 @@ static void move(int tag, int *holder)
 	T_EQUAL(t_call(&agents[*holder], agent_receive, 0), tag);
 }
 
-static void move_listener(void)
-{
-	move(-1, &listening);
-}
-
 static void move_request(void)
 {
 	int tag = pick(HELD);
@@ -206,10 +200,10 @@ static void move_request(void)
 
 static void fail_to_send(void)
 {
-	int tag = random() % 2 ? pick(HELD) : -1;
+	int tag = pick(HELD);
 
-	t_call(&agents[tag < 0 ? listening : clients[tag].holder],
-	       agent_fail_to_send, tag);
+	if (tag >= 0)
+		t_call(&agents[clients[tag].holder], agent_fail_to_send, tag);
 }
 
 static void answer(void)
@@ -251,8 +245,8 @@ static void end_round(void)
 int main(int argc, char *argv[])
 {
 	static void (*const moves[])(void) = {
-		connect_client, connect_client, read_request, move_listener,
-		move_listener, move_request, fail_to_send, answer,
+		connect_client, connect_client, read_request, read_request,
+		move_request, move_request, fail_to_send, answer,
 	};
 	int i, steps = getenv("T_STEPS") ? atoi(getenv("T_STEPS")) : 200;
 
@@ -275,7 +269,7 @@ int main(int argc, char *argv[])
 			end_round();
 	}
 
-	t_call(&agents[listening], agent_drop, -1);
+	T_OK(t_call(&agents[listening], agent_stop_listening, 0));
 	T_CHECK(port_is_free(port));
 	for (i = 0; i < AGENTS; i++)
 		t_call(&agents[i], agent_check_usage, 0);
