@@ -59,7 +59,7 @@ bool guest_is_idle(void);
 bool is_waiting(pid_t process);
 /* Waits until the kernel and all threads have done what the last call began. */
 void settle(void);
-/* Notes how many descriptors and threads the process has. */
+/* Notes the kind of each descriptor that the process has, and each thread. */
 void note_usage(void);
 /* Lifts a descriptor limit after some calls. */
 void age_limit(void);

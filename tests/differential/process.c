@@ -3,23 +3,33 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "calls.h"
 
 #define MAX_FDS 128
 #define SETTLE_SECONDS 2
+#define UVERBS_MAJOR 231
 #define JAIL "/run/empty"
 
 /* Opened early, since /proc is out of reach after a chroot. */
 static int load_fd, stat_fd;
 static unsigned int fd_limit, limited_calls;
 static bool jailed;
+static dev_t anonymous_dev;
 
 void watch_process(void)
 {
+	int anonymous = eventfd(0, 0);
+	struct stat st;
+
+	T_OK(fstat(anonymous, &st));
+	anonymous_dev = st.st_dev;
+	close(anonymous);
 	load_fd = open("/proc/loadavg", O_RDONLY);
 	stat_fd = open("/proc/self/stat", O_RDONLY);
 	T_CHECK(load_fd >= 0 && stat_fd >= 0);
@@ -93,15 +103,35 @@ static void find_open_fds(bool is_open[MAX_FDS])
 		is_open[i] = !(fds[i].revents & POLLNVAL);
 }
 
+static const char *kind_of(int fd)
+{
+	struct stat st;
+
+	if (fstat(fd, &st))
+		return "closed";
+	switch (st.st_mode & S_IFMT) {
+	case S_IFCHR:
+		return major(st.st_rdev) == UVERBS_MAJOR ? "uverbs" : "device";
+	case S_IFSOCK:
+		return "socket";
+	case S_IFDIR:
+		return "directory";
+	}
+	return st.st_dev == anonymous_dev ? "anonymous" : "file";
+}
+
 void note_usage(void)
 {
 	bool is_open[MAX_FDS];
-	int i, count = 0;
+	int i;
 
 	find_open_fds(is_open);
+	note(" #");
 	for (i = 0; i < MAX_FDS; i++)
-		count += is_open[i];
-	note(" # %d %d", count, atoi(field(stat_fd, 20)));
+		if (is_open[i])
+			note(" %s", kind_of(i));
+	for (i = atoi(field(stat_fd, 20)); i; i--)
+		note(" thread");
 }
 
 static void limit_fds(void)
