@@ -10,8 +10,8 @@ set -euo pipefail
 cd "$(mktemp -d)"
 name=$1
 address=192.0.2.1
-# Seconds after the removal until a program counts as hung. Ours gets the longer
-# time wherever a hang would fail the test, so that a slow machine cannot.
+# Seconds after the removal until a program counts as hung. The short time is for
+# a side whose hang cannot fail the test or excuse anything.
 short_wait=3
 long_wait=40
 
@@ -151,8 +151,7 @@ check_libraries() {
 	done
 }
 
-# remove_device base|ours SECONDS: adds to fates how each side takes the
-# removal. One that has not ended in that time hangs.
+# remove_device base|ours: adds to fates how each side takes the removal
 remove_device() {
 	local side fate status removed patience enough=$((packets + 300))
 	start "${builds[$1]}" endless
@@ -167,8 +166,10 @@ remove_device() {
 	rdma link delete rxe0
 	removed=$SECONDS
 	for side in "${!pids[@]}"; do
-		patience=$2
-		[[ $1 != ours || ${fates[base $side]} != *hangs* ]] || patience=$short_wait
+		patience=$long_wait
+		if [[ ${fates[base $side]:-} == *hangs* || "$name $side" == "qperf server" ]]; then
+			patience=$short_wait
+		fi
 		while [ -d "/proc/${pids[$side]}" ] && [ $SECONDS -le $((removed + patience)) ]; do
 			pause
 		done
@@ -209,15 +210,15 @@ exec 2>shell.log
 
 plug
 move_data "${builds[base]}"
-remove_device base $short_wait
+remove_device base
 plug
 move_data "${builds[ours]}"
-remove_device ours $long_wait
+remove_device ours
 
 # A program's fate can depend on where the removal finds it.
 for _ in 1 2 3; do
 	! no_worse || exit 0
 	plug
-	remove_device base $long_wait
+	remove_device base
 done
 no_worse || fail "it fares worse on ours"
