@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Makes a connection on rxe0 and frees it, between two marks that strace shows.
- * Another id holds the device meanwhile.
+ * Makes two connections on rxe0 and frees them, between two marks that strace
+ * shows. Another id holds the device meanwhile.
  */
 #include "cm.h"
 
@@ -22,8 +22,8 @@ int main(void)
 	struct t_device device = { .driver = "rxe", .ip = "192.0.2.1" };
 	struct rdma_cm_id *holder = t_bound_id(NULL, &device, RDMA_PS_TCP);
 
-	connect_once(&device);
 	T_CHECK(access("begin", F_OK));
+	connect_once(&device);
 	connect_once(&device);
 	T_CHECK(access("end", F_OK));
 	return rdma_destroy_id(holder);

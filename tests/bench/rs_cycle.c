@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The life of a pair of rsockets on rxe0, between two marks for a system call
+ * A process's first rsockets, on rxe0, between two marks for a system call
  * trace. The pauses let every thread finish, so that all runs take one path.
  */
 #include "rsockets.h"
@@ -25,10 +25,13 @@ static void cycle(const struct t_device *device, int listener)
 int main(void)
 {
 	struct t_device device = { .ip = "192.0.2.1" };
-	int listener = t_rs_listener(&device);
+	int listener;
 
-	cycle(&device, listener);
+	/* This loads the providers, whose files differ between builds. */
+	ibv_free_device_list(T_CHECK(ibv_get_device_list(NULL)));
 	T_EQUAL(write(-1, "begin", 5), -1);
+	listener = t_rs_listener(&device);
+	cycle(&device, listener);
 	cycle(&device, listener);
 	T_OK(rclose(t_rs_listener(&device)));
 	T_EQUAL(write(-1, "end", 3), -1);

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: listening, connecting and closing take the system calls that
-#    they take on the unpatched base
+#    they take on the unpatched base, from a process's first socket on, but for
+#    setting up the detection of forks
 # Needs: unpatched
 # Timeout: 240
 set -euo pipefail
@@ -12,7 +13,8 @@ trace() {
 	# lets it finish, or chance would decide whether rsockets wait for it.
 	LD_LIBRARY_PATH=$1/lib strace -f -o trace -e inject=write,ioctl:delay_exit=50ms \
 		"$1/tests/bench/rs_cycle"
-	sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' trace |
+	sed '0,/MADV_WIPEONFORK/{//d}' trace |
+		sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' |
 		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime' | sort | uniq -c
 }
 
