@@ -19,8 +19,8 @@ function(extract_example PAGE)
 endfunction()
 
 if (NOT UNPATCHED)
-  foreach(PAGE rdma_device_removal.7 rdma_init_qp_attr.3 rdma_move_qp.3
-      rdma_receive_id.3 rdma_send_id.3)
+  foreach(PAGE rdma_acceptor.1 rdma_device_removal.7 rdma_init_qp_attr.3
+      rdma_move_qp.3 rdma_receive_id.3 rdma_send_id.3)
     extract_example("${SERIES_TREE}/librdmacm/man/${PAGE}.md")
   endforeach()
   extract_example("${SERIES_TREE}/libibverbs/man/ibv_create_device_monitor.3.md")

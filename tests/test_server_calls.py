@@ -2,10 +2,14 @@
 """
 Test module for the calls of a server that stays up.
 """
+import asyncio
 import errno
 import os
 import select
+import signal
 import socket
+import threading
+import time
 import unittest
 
 from pyverbs.cmid import CMID, AddrInfo, CMEvent, CMEventChannel, ConnParam
@@ -47,6 +51,23 @@ class ServerTestCase(RDMATestCase):
         self.keep(PD(ctx))
         return self.keep(PD(ctx))
 
+    def assert_outlasts_signals(self, function, *args):
+        """
+        The call must go on waiting until a handler raises.
+        """
+        signals = []
+
+        def handler(number, frame):
+            signals.append(number)
+            if len(signals) == 3:
+                raise InterruptedError
+
+        self.addCleanup(signal.signal, signal.SIGALRM,
+                        signal.signal(signal.SIGALRM, handler))
+        self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        self.assertRaises(InterruptedError, function, *args)
+
 
 class DeviceMonitorTest(ServerTestCase):
     def test_starts_with_each_device(self):
@@ -61,6 +82,12 @@ class DeviceMonitorTest(ServerTestCase):
                              DeviceEventType.IBV_DEVICE_EVENT_ADDED)
             devices.remove((event.name, event.guid, event.index))
         self.assert_fails(errno.EAGAIN, monitor.get_event)
+
+    def test_signals(self):
+        monitor = self.keep(DeviceMonitor())
+        for _ in get_device_list():
+            monitor.get_event()
+        self.assert_outlasts_signals(monitor.get_event)
 
     def test_closed(self):
         with DeviceMonitor() as monitor:
@@ -167,6 +194,76 @@ class HandOverTest(ServerTestCase):
         self.assert_fails(errno.EBADMSG, CMID.receive_id, self.receiver)
         self.receiver.setblocking(False)
         self.assert_fails(errno.EAGAIN, CMID.receive_id, self.receiver)
+
+    def test_signals(self):
+        self.assert_outlasts_signals(CMID.receive_id, self.receiver)
+
+    def test_timeouts(self):
+        self.receiver.settimeout(0.3)
+        start = time.monotonic()
+        self.assertRaises(socket.timeout, CMID.receive_id, self.receiver)
+        self.assertGreaterEqual(time.monotonic() - start, 0.3)
+
+        self.call()
+        request = self.keep(self.listener.get_request())
+        self.sender.settimeout(0.3)
+        with self.assertRaises(BlockingIOError):
+            while True:
+                os.write(self.sender.fileno(), bytes(4096))
+        self.assertRaises(socket.timeout, request.send_id, self.sender)
+        with self.assertRaises(socket.timeout):
+            while True:
+                self.receiver.recv(4096)
+
+        self.receiver.settimeout(60)
+        threading.Timer(0.3, request.send_id, [self.sender]).start()
+        self.keep(CMID.receive_id(self.receiver)[0])
+
+    def test_channel_stays_open_under_a_receiver(self):
+        reader = threading.Thread(target=self.assert_fails, args=[
+            errno.ECONNRESET, CMID.receive_id, self.receiver, self.server_events])
+        reader.start()
+        time.sleep(0.5)
+        self.assertRaises(PyverbsUserError, self.server_events.close)
+        self.sender.close()
+        reader.join()
+
+    def test_asyncio(self):
+        loop = self.keep(asyncio.new_event_loop())
+
+        def await_input(source):
+            ready = loop.create_future()
+            loop.add_reader(source, lambda: ready.done() or ready.set_result(0))
+            loop.run_until_complete(asyncio.wait_for(ready, 20))
+            loop.remove_reader(source)
+
+        self.call()
+        self.keep(self.listener.get_request()).send_id(self.sender)
+        await_input(self.receiver)
+        request = self.keep(CMID.receive_id(self.receiver, self.server_events)[0])
+        request.create_qp(qp_attr())
+        request.accept()
+        await_input(self.client_events)
+        self.expect_established()
+
+    def test_requests_of_a_wildcard_listener(self):
+        self.listener.close()
+        listener = self.keep(CMID(self.server_events))
+        listener.bind_addr(AddrInfo(src_service=str(self.port), port_space=TCP,
+                                    flags=RAI_PASSIVE))
+        listener.listen(4)
+        requests = []
+        for _ in range(2):
+            self.call()
+            event = CMEvent(self.server_events)
+            requests.append(self.keep(CMID(event, listen_id=listener)))
+            event.ack_cm_event()
+        requests[0].send_id(self.sender)
+        # These belong to librdmacm, which must go on using them.
+        MR(requests[1].pd, 64, 0).close()
+        requests[1].pd.close()
+        requests[1].context.close()
+        requests[1].create_qp(qp_attr())
 
     def test_imported_pd_serves_the_id(self):
         original = self.shared_pd()

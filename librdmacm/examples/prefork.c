@@ -4,18 +4,24 @@
  */
 #include "prefork.h"
 
+#ifdef WITH_DEMO
+#include "demo_prefork.h"
+#endif
+
 static void __attribute__((noreturn)) usage(const char *problem)
 {
 	fprintf(stderr,
 		"rdma_prefork: %s\n"
-		"usage: rdma_prefork [options] -d device server|demo address\n"
+		"usage: rdma_prefork [options] -d device server address\n"
 		"       rdma_prefork [options] client address\n"
+		"  -a socket   use this rdma_acceptor, instead of starting one\n"
 		"  -p port     the port (7471)\n"
 		"  -w workers  how many, up to %d (4)\n"
-		"  -s MiB      the size of the data (16)\n"
-		"  -R command  demo: how to remove the device\n"
-		"  -A command  demo: how to add it again\n",
+		"  -s MiB      the size of the data (16)\n",
 		problem, MAX_WORKERS);
+#ifdef WITH_DEMO
+	fputs(DEMO_USAGE, stderr);
+#endif
 	exit(2);
 }
 
@@ -30,53 +36,57 @@ static unsigned long number(const char *text, unsigned long most)
 	return value;
 }
 
-int main(int argc, char *argv[])
+void parse_options(struct options *options, int argc, char *argv[])
 {
-	struct options options = {
-		.argv = argv, .port = 7471, .workers = 4, .size = 16 << 20
-	};
-	const char *role = getenv(ROLE_VARIABLE);
-	const char *remove_command = NULL, *add_command = NULL, *mode;
 	int option;
 
-	while ((option = getopt(argc, argv, "A:R:d:p:s:w:")) != -1) {
-		if (option == 'A')
-			add_command = optarg;
-		else if (option == 'R')
-			remove_command = optarg;
+	*options = (struct options){
+		.argv = argv, .port = 7471, .workers = 4, .size = 16 << 20
+	};
+	while ((option = getopt(argc, argv, "a:d:p:s:w:")) != -1) {
+		if (option == 'a')
+			options->acceptor = optarg;
 		else if (option == 'd')
-			options.device = optarg;
+			options->device = optarg;
 		else if (option == 'p')
-			options.port = number(optarg, UINT16_MAX);
+			options->port = number(optarg, UINT16_MAX);
 		else if (option == 's')
-			options.size = number(optarg, SIZE_MAX >> 21) << 20;
+			options->size = number(optarg, SIZE_MAX >> 21) << 20;
 		else if (option == 'w')
-			options.workers = number(optarg, MAX_WORKERS);
+			options->workers = number(optarg, MAX_WORKERS);
 		else
 			usage("bad option");
 	}
 	if (argc != optind + 2)
 		usage("give a mode and an address");
-	if (!remove_command != !add_command)
-		usage("-R and -A go together");
-	mode = argv[optind];
-	options.address = argv[optind + 1];
+	options->mode = argv[optind];
+	options->address = argv[optind + 1];
+	if (strcmp(options->mode, "client") && strcmp(options->mode, "server"))
+		usage("unknown mode");
+	if (!strcmp(options->mode, "server") && !options->device)
+		usage("name the device with -d");
+}
+
+int main(int argc, char *argv[])
+{
+	const char *role = getenv(ROLE_VARIABLE);
+	struct options options;
 
 	/* So that everything of a removed device is freed, on any kernel */
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
 	setvbuf(stdout, NULL, _IOLBF, 0);
+#ifdef WITH_DEMO
+	run_demo_if_asked(argc, argv);
+#endif
+	parse_options(&options, argc, argv);
 
-	if (!strcmp(mode, "client"))
+	if (!strcmp(options.mode, "client"))
 		run_client(&options);
-	else if (!options.device)
-		usage("name the device with -d");
-	else if (role && strcmp(role, "master"))
-		run_worker(&options, atoi(role));
-	else if (!strcmp(mode, "server"))
+	else if (!role || !strcmp(role, "successor"))
 		run_master(&options, role);
-	else if (!strcmp(mode, "demo"))
-		run_demo(&options, remove_command, add_command);
+	else if (role[0] >= '0' && role[0] <= '9')
+		run_worker(&options, atoi(role));
 	else
-		usage("unknown mode");
+		fail("the running master has another protocol; restart it instead", 0);
 	return EXIT_SUCCESS;
 }

@@ -22,28 +22,31 @@
 #define MAX_WORKERS 64
 #define CLIENTS_PER_WORKER 16
 #define MAX_REPLY (1 << 20)
+/* How often to try again for a device or an acceptor that is not ready */
+#define RETRY_MS 100
 
-/* Set in the processes that spawn() starts: "master", or a worker's number */
+/* Set in the processes that spawn() starts: "successor", or a worker's number */
 #define ROLE_VARIABLE "RDMA_PREFORK_ROLE"
 
 /* Where those processes find what the master gave them */
 enum {
-	FD_STORE = 3,
+	/* A socket to the master. Its closing tells that a process has ended. */
+	FD_LINK = 3,
+	FD_STORE,
 	/* The command fd of the context that has the PD */
 	FD_COMMAND,
-	/* A socket to the master. Its closing tells that a process has ended. */
-	FD_LINK,
-	/* The socket from which workers receive connection requests */
-	FD_QUEUE,
-	/* A new master also gets the other end of that, and each worker's link. */
-	FD_DISPATCH,
+	/* A new master also gets the claim to the port, and each worker's link. */
+	FD_CLAIM,
 	FD_WORKER_LINKS,
 };
 
 struct options {
 	char **argv;
+	const char *mode;
 	const char *device;
 	const char *address;
+	/* The socket of an acceptor that someone else runs, or NULL */
+	const char *acceptor;
 	unsigned int port;
 	unsigned int workers;
 	size_t size;
@@ -59,8 +62,9 @@ struct request {
 struct store {
 	/* Every process maps it here, which is where the MR expects it. */
 	struct store *address;
-	/* The device may have another name when it returns, or soon after. */
+	/* A device keeps its index when it is renamed, and its GUID when it returns. */
 	__be64 guid;
+	int32_t device_index;
 	uint32_t pd_handle;
 	uint32_t mr_handle;
 	struct request inbox[MAX_WORKERS][CLIENTS_PER_WORKER];
@@ -72,6 +76,12 @@ struct shared {
 	struct store *store;
 	struct ibv_context *opened;
 	struct ibv_pd *pd;
+	struct ibv_mr *mr;
+};
+
+/* A client's connection, and its registered buffers */
+struct connection {
+	struct rdma_cm_id *id;
 	struct ibv_mr *mr;
 };
 
@@ -87,16 +97,11 @@ static inline uint64_t word_at(size_t index)
 
 /* prefork_util.c */
 void fail(const char *what, int error) __attribute__((noreturn));
-long pinned_kib(void);
-int open_fds(void);
-struct rdma_addrinfo *resolve(const struct options *options, int flags);
-struct ibv_context *open_device(const char *name, __be64 guid);
-void import_shared(const struct options *options, struct shared *shared);
-void release_shared(struct shared *shared);
-pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
-	    int count);
+int64_t now_ms(void);
+int spawn(const char *path, char *argv[], const char *role, int *fds, int end,
+	  pid_t *pid);
 
-/* An example may give up at its first error. These say which call it was. */
+/* A process may give up at its first error. These say which call it was. */
 #define CHECK(ok)                                                              \
 	do {                                                                   \
 		if (!(ok))                                                     \
@@ -110,6 +115,20 @@ pid_t spawn(const char *path, char *argv[], const char *role, int *fds,
 			fail(#call, error_);                                   \
 	} while (0)
 
+/* prefork_shared.c */
+int create_store(const struct options *options, struct shared *shared);
+int open_wanted_device(const struct options *options, struct shared *shared,
+		       int index);
+int register_store(const struct options *options, struct shared *shared);
+void import_shared(const struct options *options, struct shared *shared);
+void release_shared(struct shared *shared);
+
+/* prefork_acceptor.c */
+int claim_port(const struct options *options);
+int get_queue(const struct options *options);
+int start_acceptor(const struct options *options);
+void stop_acceptor(const struct options *options);
+
 /* prefork_master.c */
 void run_master(const struct options *options, bool takes_over);
 
@@ -117,11 +136,12 @@ void run_master(const struct options *options, bool takes_over);
 void run_worker(const struct options *options, unsigned int index);
 
 /* prefork_client.c */
+bool call(const struct options *options, struct connection *connection);
+void fetch(struct connection connection, size_t offset);
+void hang_up(struct connection connection);
 void run_client(const struct options *options);
-void run_traffic(const struct options *options, int control);
 
-/* prefork_demo.c */
-void run_demo(const struct options *options, const char *remove_command,
-	      const char *add_command);
+/* prefork.c */
+void parse_options(struct options *options, int argc, char *argv[]);
 
 #endif

@@ -3,6 +3,7 @@
  * The client fetches the data over several connections, and verifies it.
  */
 #include <endian.h>
+#include <netdb.h>
 #include <poll.h>
 
 #include "prefork.h"
@@ -10,11 +11,6 @@
 struct buffers {
 	struct request request;
 	uint64_t reply[MAX_REPLY / sizeof(uint64_t)];
-};
-
-struct connection {
-	struct rdma_cm_id *id;
-	struct ibv_mr *mr;
 };
 
 /* A worker that dies completes nothing; only the CM tells of it. */
@@ -40,7 +36,7 @@ static void await_reply(struct rdma_cm_id *id)
 		fail(ibv_wc_status_str(wc.status), 0);
 }
 
-static void fetch(struct connection connection, size_t offset)
+void fetch(struct connection connection, size_t offset)
 {
 	struct rdma_cm_id *id = connection.id;
 	struct ibv_mr *mr = connection.mr;
@@ -60,42 +56,51 @@ static void fetch(struct connection connection, size_t offset)
 			fail("the data is wrong", 0);
 }
 
-/* Whatever a provider returns, the caller sees -1 and a positive errno. */
-static void overfill(struct rdma_cm_id *id, struct ibv_mr *mr)
+static struct rdma_addrinfo *resolve(const struct options *options)
 {
-	unsigned int posted = 0;
-	int error;
+	struct rdma_addrinfo hints = { .ai_port_space = RDMA_PS_TCP }, *result;
+	char port[16];
+	int ret;
 
-	while (!rdma_post_recv(id, NULL, mr->addr, 1, mr))
-		posted++;
-	error = errno;
-	printf("client: receive %u finds the queue full: -1, errno %d (%s)\n",
-	       posted + 1, error, strerror(error));
-	if (error != ENOMEM)
-		fail("a full queue should give ENOMEM", 0);
+	snprintf(port, sizeof(port), "%u", options->port);
+	ret = rdma_getaddrinfo(options->address, port, &hints, &result);
+	if (ret)
+		fail(ret == -1 ? "rdma_getaddrinfo" : gai_strerror(ret),
+		     ret == -1 ? errno : 0);
+	return result;
 }
 
-static struct connection call(const struct options *options)
+/* Returns false, with errno set, if the server cannot be reached or refuses. */
+bool call(const struct options *options, struct connection *connection)
 {
-	struct rdma_addrinfo *address = resolve(options, 0);
-	struct buffers *buffers = calloc(1, sizeof(*buffers));
+	struct rdma_addrinfo *address = resolve(options);
 	struct ibv_qp_init_attr attr = {
 		.cap = { .max_send_wr = 2, .max_recv_wr = 2,
 			 .max_send_sge = 1, .max_recv_sge = 1 },
 		.sq_sig_all = 1,
 	};
-	struct connection connection;
+	struct buffers *buffers;
+	int error = 0;
 
-	CHECK(buffers);
-	CHECK(!rdma_create_ep(&connection.id, address, NULL, &attr));
+	if (rdma_create_ep(&connection->id, address, NULL, &attr)) {
+		error = errno;
+	} else if (rdma_connect(connection->id, NULL)) {
+		error = errno;
+		rdma_destroy_ep(connection->id);
+	}
 	rdma_freeaddrinfo(address);
-	connection.mr = rdma_reg_msgs(connection.id, buffers, sizeof(*buffers));
-	CHECK(connection.mr);
-	CHECK(!rdma_connect(connection.id, NULL));
-	return connection;
+	errno = error;
+	if (error)
+		return false;
+
+	buffers = calloc(1, sizeof(*buffers));
+	CHECK(buffers);
+	connection->mr = rdma_reg_msgs(connection->id, buffers, sizeof(*buffers));
+	CHECK(connection->mr);
+	return true;
 }
 
-static void hang_up(struct connection connection)
+void hang_up(struct connection connection)
 {
 	void *buffers = connection.mr->addr;
 
@@ -113,37 +118,12 @@ void run_client(const struct options *options)
 	size_t offset;
 
 	for (i = 0; i < options->workers; i++) {
-		connection = call(options);
+		if (!call(options, &connection))
+			fail("cannot connect", errno);
 		for (offset = (size_t)i * MAX_REPLY; offset < options->size;
 		     offset += (size_t)options->workers * MAX_REPLY, mib++)
 			fetch(connection, offset);
-		if (i == options->workers - 1)
-			overfill(connection.id, connection.mr);
 		hang_up(connection);
 	}
 	printf("client: verified %u MiB over %u connections\n", mib, i);
-}
-
-/*
- * Keeps one connection busy while it makes and ends others. Writes a byte to
- * the control socket when that has begun, and ends when the socket is shut down.
- */
-void run_traffic(const struct options *options, int control)
-{
-	struct pollfd stop = { .fd = control, .events = POLLIN };
-	struct connection kept = call(options), brief;
-	unsigned int count = 0;
-	bool last;
-
-	CHECK(write(control, "", 1) == 1);
-	do {
-		last = poll(&stop, 1, 0);
-		brief = call(options);
-		fetch(brief, (size_t)count * MAX_REPLY % options->size);
-		fetch(kept, (size_t)count++ * MAX_REPLY % options->size);
-		hang_up(brief);
-	} while (!last);
-	hang_up(kept);
-	printf("client: kept one connection and made %u more; all %u MiB were right\n",
-	       count, 2 * count);
 }

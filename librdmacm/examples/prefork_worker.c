@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * A worker imports the PD and the MR, takes connection requests from the queue,
- * and serves their clients over its own QPs.
+ * A worker imports the PD and the MR, takes connection requests from the
+ * acceptor's queue, and serves their clients over its own QPs.
  */
 #include <endian.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 
 #include "prefork.h"
 
@@ -19,14 +18,18 @@ struct client {
 
 struct worker {
 	const struct options *options;
+	unsigned int index;
 	struct shared shared;
+	/* -1 while there is no acceptor */
+	int queue;
+	bool announced;
 	struct rdma_event_channel *events;
 	struct ibv_comp_channel *completions;
 	struct ibv_cq *cq;
 	struct client clients[CLIENTS_PER_WORKER];
 };
 
-static void set_up(struct worker *worker, unsigned int index)
+static void set_up(struct worker *worker)
 {
 	struct ibv_context *context;
 	int i;
@@ -48,7 +51,7 @@ static void set_up(struct worker *worker, unsigned int index)
 
 	for (i = 0; i < CLIENTS_PER_WORKER; i++)
 		worker->clients[i].request =
-			&worker->shared.store->inbox[index][i];
+			&worker->shared.store->inbox[worker->index][i];
 }
 
 static void drop_client(struct client *client)
@@ -165,13 +168,24 @@ static struct client *free_client(struct worker *worker)
 
 static void take_request(struct worker *worker, struct client *client)
 {
-	/* Another worker may have been first, or the device may have gone. */
-	if (rdma_receive_id(FD_QUEUE, worker->events, &client->id, NULL, NULL)) {
-		CHECK(errno == EAGAIN || errno == ENODEV || errno == ECONNRESET);
+	/* The client's private data, for which this server has no use */
+	char hello[RDMA_MAX_ID_DATA];
+	size_t length = sizeof(hello);
+
+	/* Another worker may have been first, or the device may be going. */
+	if (rdma_receive_id(worker->queue, worker->events, &client->id, hello,
+			    &length)) {
+		CHECK(errno != EMFILE);
 		return;
 	}
-	if (!accept_client(worker, client))
+	if (ibv_get_device_index(client->id->verbs->device) !=
+	    worker->shared.store->device_index) {
+		fprintf(stderr, "rdma_prefork: rejecting a client of %s, not our device\n",
+			client->id->verbs->device->name);
 		drop_client(client);
+	} else if (!accept_client(worker, client)) {
+		drop_client(client);
+	}
 }
 
 static void take_event(struct worker *worker)
@@ -189,51 +203,63 @@ static void take_event(struct worker *worker)
 		drop_client(client);
 }
 
-/* Until no master has the other end of the queue. */
+static void find_queue(struct worker *worker)
+{
+	worker->queue = get_queue(worker->options);
+	if (worker->queue < 0)
+		return;
+	CHECK(!fcntl(worker->queue, F_SETFL, O_NONBLOCK));
+	if (!worker->announced)
+		printf("worker %u: pid %d imported the PD and %zu MiB, and is on port %u\n",
+		       worker->index, getpid(), worker->shared.mr->length >> 20,
+		       worker->options->port);
+	worker->announced = true;
+}
+
+/* Until the master shuts its end of the link down, or dies. */
 static void serve(struct worker *worker)
 {
-	struct pollfd fds[] = {
-		{ .fd = FD_QUEUE },
-		{ .fd = worker->events->fd, .events = POLLIN },
-		{ .fd = worker->completions->fd, .events = POLLIN },
+	enum { LINK, QUEUE, EVENTS, COMPLETIONS, COUNT };
+	struct pollfd fds[COUNT] = {
+		[LINK] = { .fd = FD_LINK, .events = POLLIN },
+		[EVENTS] = { .fd = worker->events->fd, .events = POLLIN },
+		[COMPLETIONS] = { .fd = worker->completions->fd, .events = POLLIN },
 	};
 	struct client *room;
 
 	for (;;) {
+		/* Our clients stay connected while the acceptor is replaced. */
+		if (worker->queue < 0)
+			find_queue(worker);
 		/* A worker that is full leaves requests to the others. */
 		room = free_client(worker);
-		fds[0].events = room ? POLLIN : 0;
-		CHECK(poll(fds, 3, -1) > 0);
-		if (fds[0].revents & POLLHUP)
+		fds[QUEUE].fd = worker->queue;
+		fds[QUEUE].events = room ? POLLIN : 0;
+		CHECK(poll(fds, COUNT, worker->queue < 0 ? RETRY_MS : -1) >= 0);
+		if (fds[LINK].revents)
 			return;
-		if (fds[0].revents)
+		if (fds[QUEUE].revents & POLLHUP) {
+			close(worker->queue);
+			worker->queue = -1;
+		} else if (fds[QUEUE].revents) {
 			take_request(worker, room);
-		if (fds[1].revents)
+		}
+		if (fds[EVENTS].revents)
 			take_event(worker);
-		if (fds[2].revents & POLLIN)
+		if (fds[COMPLETIONS].revents & POLLIN)
 			take_completions(worker);
-		else if (fds[2].revents)
-			fds[2].fd = -1;
+		else if (fds[COMPLETIONS].revents)
+			fds[COMPLETIONS].fd = -1;
 	}
-}
-
-/* A worker that is killed cannot do this, and so the master replaces it. */
-static void say_goodbye(void)
-{
-	send(FD_LINK, "", 1, MSG_NOSIGNAL);
 }
 
 void run_worker(const struct options *options, unsigned int index)
 {
-	struct worker worker = { .options = options };
+	struct worker worker = { .options = options, .index = index, .queue = -1 };
 
 	CHECK(index < MAX_WORKERS);
 	prctl(PR_SET_NAME, "rdma_prefork");
-	atexit(say_goodbye);
-	set_up(&worker, index);
-	printf("worker %u: pid %d imported the PD and %zu MiB, has %ld KiB pinned, is on port %u\n",
-	       index, getpid(), worker.shared.mr->length >> 20, pinned_kib(),
-	       options->port);
+	set_up(&worker);
 	serve(&worker);
 	tear_down(&worker);
 }

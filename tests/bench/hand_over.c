@@ -1,21 +1,26 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * hand_over ADDRESS: connections that a listener accepts in place, taking turns
- * with ones that it sends to a worker. Prints four times for each turn: from
+ * with ones through rdma_acceptor. Prints four times for each turn: from
  * rdma_create_id() and from rdma_connect() until the client is established, in
- * place and then through the hand-over.
+ * place and then through the acceptor.
  * Needs: series
  */
 #include <signal.h>
-#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "cm.h"
 
+#include "examples/rdma_acceptor.h"
+
+#define IN_PLACE_PORT 7700
+#define ACCEPTOR_PORT 7701
+#define SOCKET "/tmp/hand_over.socket"
 #define TURNS 200
 #define WARM_UP 10
 
 static struct t_device device;
-static int queue[2], progress[2];
+static int progress[2];
 
 static void tell(int value)
 {
@@ -45,33 +50,48 @@ static void serve(struct rdma_cm_id *id)
 static void worker(void *unused)
 {
 	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
+	char data[RDMA_MAX_ID_DATA];
 	struct rdma_cm_id *id;
+	int queue;
 
 	/* Keeps the default PD, as a busy worker's other clients would. */
 	t_bound_id(channel, &device, RDMA_PS_TCP);
+	while ((queue = get_queue(SOCKET)) < 0)
+		usleep(10000);
+	tell(0);
 	for (;;) {
-		T_OK(rdma_receive_id(queue[1], channel, &id, NULL, NULL));
+		T_OK(rdma_receive_id(queue, channel, &id, data,
+				     &(size_t){ sizeof(data) }));
 		serve(id);
 	}
 }
 
-static void master(void *unused)
+static void acceptor(void *unused)
+{
+	char port[16];
+
+	snprintf(port, sizeof(port), "%d", ACCEPTOR_PORT);
+	execlp("rdma_acceptor", "rdma_acceptor", "0.0.0.0", port, SOCKET, NULL);
+	T_FAIL("cannot run rdma_acceptor");
+}
+
+static void in_place(void *unused)
 {
 	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
-	struct rdma_cm_id *id = t_bound_id(channel, &device, RDMA_PS_TCP);
+	struct sockaddr_in any = { AF_INET, htons(IN_PLACE_PORT) };
 	struct rdma_cm_event *event;
-	bool send;
+	struct rdma_cm_id *id;
 
+	t_bound_id(channel, &device, RDMA_PS_TCP);
+	T_OK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+	T_OK(rdma_bind_addr(id, (void *)&any));
 	T_OK(rdma_listen(id, 1));
-	tell(ntohs(rdma_get_src_port(id)));
-	for (send = false;; send = !send) {
+	tell(0);
+	for (;;) {
 		event = t_cm_event(channel, RDMA_CM_EVENT_CONNECT_REQUEST);
 		id = event->id;
 		T_OK(rdma_ack_cm_event(event));
-		if (send)
-			T_OK(rdma_send_id(queue[0], id, NULL, 0));
-		else
-			serve(id);
+		serve(id);
 	}
 }
 
@@ -103,22 +123,25 @@ static void call(struct rdma_event_channel *channel, int port, bool counts)
 int main(int argc, char *argv[])
 {
 	struct rdma_event_channel *channel;
-	pid_t servers[2];
-	int i, port;
+	pid_t servers[3];
+	int i;
 
 	device.ip = argv[1];
-	T_OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, queue));
 	T_OK(pipe(progress));
 	servers[0] = t_spawn(worker, NULL);
-	servers[1] = t_spawn(master, NULL);
+	servers[1] = t_spawn(in_place, NULL);
+	servers[2] = t_spawn(acceptor, NULL);
 	close(progress[1]);
-	port = await();
+	await();
+	await();
 
 	channel = T_CHECK(rdma_create_event_channel());
 	t_bound_id(channel, &device, RDMA_PS_TCP);
 	for (i = -2 * WARM_UP; i < 2 * TURNS; i++)
-		call(channel, port, i >= 0);
-	kill(servers[0], SIGKILL);
-	kill(servers[1], SIGKILL);
+		call(channel, i % 2 ? ACCEPTOR_PORT : IN_PLACE_PORT, i >= 0);
+	for (i = 0; i < T_COUNT(servers); i++) {
+		kill(servers[i], SIGKILL);
+		waitpid(servers[i], NULL, 0);
+	}
 	return 0;
 }

@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: rdma_prefork's server replaces a killed worker, which leaves no
-#   kernel object behind, survives a bad new binary, sleeps while it is idle,
-#   and serves again when its device returns under another name
+# Description: rdma_prefork's server replaces a worker or an acceptor that ends,
+#   survives a bad new binary and a rename, sleeps while it is idle, and serves
+#   again when its device returns under another name
 # Needs: series
 # Timeout: 300
 set -euo pipefail
@@ -20,6 +20,10 @@ await() {
 # last_pid master|worker
 last_pid() {
 	sed -n "s/^$1[ 0-9]*: pid \([0-9]*\).*/\1/p" log | tail -n 1
+}
+
+acceptor_pid() {
+	rdma resource show cm_id | sed -n 's/.* LISTEN .* pid \([0-9]*\) comm rdma_acceptor.*/\1/p'
 }
 
 count_cqs() {
@@ -41,21 +45,55 @@ client() {
 	rdma_prefork "${options[@]}" client 192.0.2.1
 }
 
+client_when_open() {
+	until [ -n "$(acceptor_pid)" ]; do
+		sleep 0.1
+	done
+	client
+}
+
+# fails_with PATTERN COMMAND...
+fails_with() {
+	if "${@:2}" >output 2>&1; then
+		return 1
+	fi
+	grep "$1" output
+}
+
 : >log
 ln -s "$(command -v rdma_prefork)" server
-./server "${options[@]}" -d rxe-wait server 192.0.2.1 >log &
+./server "${options[@]}" -d rxe-wait server 192.0.2.1 >log 2>errors &
 await 1 'waiting for rxe-wait'
 check_asleep $!
 kill -USR2 $!
 await 1 'no upgrade now'
 "${add[@]}"
 await 2 'is on port 7000'
-client
+client_when_open
 test "$(count_cqs)" -eq 2
 
+fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
+fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 0.0.0.0
+fails_with 'restart it' env RDMA_PREFORK_ROLE=master \
+	rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
+
+rdma dev set rxe-wait name first-wait
 kill -KILL "$(last_pid worker)"
 await 3 'is on port'
 test "$(count_cqs)" -eq 2
+
+# Without descriptors, this worker exits at its next request.
+workers=$(grep -c 'is on port' log)
+prlimit --pid "$(last_pid worker)" --nofile=3
+until grep -q 'failed' errors; do
+	client || true
+done
+await $((workers + 1)) 'is on port'
+
+kill -KILL "$(acceptor_pid)"
+await 1 'acceptor has ended'
+client_when_open
+check_asleep "$(acceptor_pid)"
 
 ln -sf /bin/false server
 kill -USR2 $!
@@ -82,12 +120,27 @@ test "$(readlink "/proc/$(last_pid master)/exe")" = "$PWD/server"
 check_asleep "$(last_pid master)"
 
 # This returns only when every process of the server has closed the device.
-rdma link delete rxe-wait
-await 1 '0 KiB pinned and 0 fds left over'
-rdma link add renamed-wait type rxe netdev net0
-await 5 'is on port'
-client
+rdma link delete first-wait
+await 1 'freed all'
+rdma link add second-wait type rxe netdev net0
+await 6 'is on port'
+client_when_open
 
-# The workers end with a master that is killed.
+# The workers end with a master that is killed; the acceptor lets go by itself.
 kill -KILL "$(last_pid master)"
-rdma link delete renamed-wait
+rdma link delete second-wait
+
+# This server leaves an acceptor that it did not start.
+: >log
+rdma_acceptor 0.0.0.0 7001 "$PWD/socket" &
+acceptor=$!
+options=(-w 1 -s 1 -p 7001)
+rdma_prefork "${options[@]}" -a "$PWD/socket" -d wanted server 0.0.0.0 >log &
+await 1 'waiting for wanted'
+rdma link add wanted type rxe netdev net0
+await 1 'is on port'
+client
+kill -TERM $!
+wait $!
+kill -TERM $acceptor
+wait $acceptor

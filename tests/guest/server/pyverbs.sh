@@ -1,15 +1,57 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: pyverbs' tests of the server calls pass with no skip, and its
-#   monitor reports a removal to a thread that waits
+# Description: pyverbs' tests of the server calls pass with no skip, its page's
+#   worker serves, and its monitor reports a removal to a thread that waits
 # Cases: rxe siw
 # Needs: series
 # Timeout: 400
 set -euo pipefail
 
 rdma link add "${1}0" type "$1" netdev net0
-"$T_BUILD/bin/run_tests.py" -v --dev "${1}0" --port 1 --gid 1 test_server_calls 2>&1 | tee log
+"$T_BUILD/bin/run_tests.py" -v --dev "${1}0" --port 1 --gid 1 test_server_calls \
+	test_object_lifetime 2>&1 | tee log
 test "$(tail -n 1 log)" = OK
+
+sed -n "/^##### A server's worker/,/^\`\`\`\$/p" "$T_TREE/Documentation/pyverbs.md" |
+	sed '1,/^```python/d; $d' >example.py
+rdma_acceptor 0.0.0.0 7471 socket &
+until [ -S socket ]; do
+	sleep 0.1
+done
+
+PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "${1}0" <<'END'
+import multiprocessing
+import os
+import sys
+from example import work
+from pyverbs.cmid import CMID, AddrInfo
+from pyverbs.device import Context
+from pyverbs.librdmacm_enums import rdma_port_space
+from pyverbs.mr import MR
+from pyverbs.pd import PD
+from pyverbs.qp import QPCap, QPInitAttr
+
+data = os.urandom(4096)
+context = Context(name=sys.argv[1])
+pd = PD(context)
+mr = MR(pd, len(data), 0)
+mr.write(data, len(data))
+multiprocessing.get_context("fork").Process(target=work, daemon=True, args=(
+    "socket", context.cmd_fd, pd.handle, mr.handle, mr.buf)).start()
+
+for _ in range(3):
+    address = AddrInfo(dst="192.0.2.1", dst_service="7471",
+                       port_space=rdma_port_space.RDMA_PS_TCP)
+    with CMID(address, QPInitAttr(cap=QPCap())) as client:
+        reply = client.reg_msgs(len(data))
+        client.post_recv(reply)
+        client.connect()
+        client.post_send(client.reg_msgs(8))
+        assert client.get_recv_comp().byte_len == len(data)
+        assert reply.read(len(data), 0) == data
+END
+kill $!
+wait $!
 
 PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "${1}0" <<'END'
 import subprocess

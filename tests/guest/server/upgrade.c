@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: rdma_prefork's master is replaced T_STEPS times and its workers
- *   are killed at random, under traffic; only a killed worker's clients notice
+ * Description: under traffic, behind one acceptor on a wildcard address,
+ *   rdma_prefork's master is replaced T_STEPS times and killed T_KILLS times.
+ *   Only the clients of a worker that ends notice, and none finds the port closed
  * Cases: rxe siw
  * Needs: series
  * Timeout: 400
@@ -26,6 +27,7 @@
 
 static struct t_device device;
 static FILE *server;
+static int server_output;
 static pid_t master, workers[WORKERS];
 static int registrations, upgrades;
 
@@ -199,42 +201,46 @@ static void await_workers(void)
 
 static void start_server(void)
 {
-	int output[2];
-
-	/* So that each master, and each worker that outlives one, is ours */
-	T_OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
-	T_OK(pipe2(output, O_CLOEXEC));
 	if (!fork()) {
-		dup2(output[1], STDOUT_FILENO);
+		dup2(server_output, STDOUT_FILENO);
 		execlp("rdma_prefork", "rdma_prefork", "-w2", "-s1", "-d",
-		       device.name, "server", device.ip, NULL);
+		       device.name, "server", "0.0.0.0", NULL);
 		T_FAIL("cannot run rdma_prefork");
 	}
-	close(output[1]);
-	server = T_CHECK(fdopen(output[0], "r"));
 	await_workers();
+}
+
+/* From now on, the clients of this worker may be dropped. */
+static pid_t doom(int index)
+{
+	pid_t pid = workers[index];
+
+	T_CHECK(kills < T_COUNT(killed));
+	killed[kills] = pid;
+	kills++;
+	workers[index] = 0;
+	return pid;
+}
+
+static void await_connection(void)
+{
+	int made = connections;
+
+	while (connections == made)
+		usleep(10000);
 }
 
 static void kill_worker(void)
 {
-	int index = random() % WORKERS;
-
-	T_CHECK(kills < T_COUNT(killed));
-	killed[kills] = workers[index];
-	kills++;
 	kill_clock++;
-	T_OK(kill(workers[index], SIGKILL));
-	workers[index] = 0;
+	T_OK(kill(doom(random() % WORKERS), SIGKILL));
 }
 
-/* A worker dies before a third of the upgrades, or at some point during one. */
-static void upgrade(bool with_kills)
+/* A worker dies never (-1), before the upgrade (0), or during it (1). */
+static void upgrade_and_kill(int when)
 {
-	int when = with_kills ? random() % 6 : -1, made = connections;
 	pid_t old = master;
 
-	while (connections == made)
-		usleep(10000);
 	if (when == 0)
 		kill_worker();
 	T_OK(kill(old, SIGUSR2));
@@ -249,7 +255,32 @@ static void upgrade(bool with_kills)
 	kill_clock += kill_clock % 2;
 }
 
-static void upgrade_under_traffic(int count, bool with_kills)
+static void upgrade(int round)
+{
+	upgrade_and_kill(-1);
+}
+
+static void upgrade_as_worker_dies(int round)
+{
+	upgrade_and_kill(round % 2);
+}
+
+static void crash(int round)
+{
+	int i, status;
+
+	usleep(random() % 200000);
+	kill_clock++;
+	for (i = 0; i < WORKERS; i++)
+		doom(i);
+	T_OK(kill(master, SIGKILL));
+	T_EQUAL(waitpid(master, &status, 0), master);
+	T_EQUAL(status, SIGKILL);
+	start_server();
+	kill_clock++;
+}
+
+static void under_traffic(int count, void (*action)(int round))
 {
 	static struct client clients[CLIENTS];
 	int i;
@@ -261,13 +292,11 @@ static void upgrade_under_traffic(int count, bool with_kills)
 		T_OK(pthread_create(&clients[i].thread, NULL, run_client,
 				    &clients[i]));
 	}
-	while (count--)
-		upgrade(with_kills);
-	if (with_kills && !kills) {
-		kill_worker();
-		await_workers();
-		kill_clock++;
+	for (i = 0; i < count; i++) {
+		await_connection();
+		action(i);
 	}
+	await_connection();
 	stopping = true;
 	for (i = 0; i < CLIENTS; i++)
 		T_OK(pthread_join(clients[i].thread, NULL));
@@ -309,45 +338,75 @@ static int count_mrs(void)
 	return count;
 }
 
+static pid_t find_acceptor(void)
+{
+	FILE *list = T_CHECK(popen("rdma resource show cm_id", "r"));
+	char line[512], *at;
+	pid_t pid = 0;
+
+	while (fgets(line, sizeof(line), list)) {
+		at = strstr(line, "pid ");
+		if (at && strstr(line, "LISTEN") && strstr(line, "rdma_acceptor"))
+			pid = atoi(at + strlen("pid "));
+	}
+	T_OK(pclose(list));
+	return pid;
+}
+
 int main(int argc, char *argv[])
 {
-	int steps = getenv("T_STEPS") ? atoi(getenv("T_STEPS")) : 5;
-	int master_fds, worker_fds, status, i;
-	pid_t pid;
+	int steps = getenv("T_STEPS") ? atoi(getenv("T_STEPS")) : 3;
+	int crashes = getenv("T_KILLS") ? atoi(getenv("T_KILLS")) : 2;
+	int master_fds, worker_fds, acceptor_fds, output[2], status, i;
+	pid_t pid, acceptor;
 
 	t_require_guest();
 	T_CHECK(steps >= 2);
 	t_seed();
 	device = t_plug(argv[1], 0);
+	/* So that each master, and each process that outlives one, is ours */
+	T_OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	T_OK(pipe2(output, O_CLOEXEC));
+	server_output = output[1];
+	server = T_CHECK(fdopen(output[0], "r"));
 	start_server();
+	acceptor = T_CHECK(find_acceptor());
 
-	upgrade_under_traffic(1, false);
+	under_traffic(1, upgrade);
 	master_fds = count_fds(master);
 	worker_fds = most_worker_fds();
-	upgrade_under_traffic(steps - 2, true);
-	/* As before, measure a master that has started no worker. */
-	upgrade_under_traffic(1, false);
-
-	/* The server may still be closing what the last request came in. */
-	for (i = 0; i < 100 && (count_fds(master) > master_fds ||
-				most_worker_fds() > worker_fds); i++)
-		usleep(50000);
-
-	printf("%d upgrades, %d kills, %d connections, %d transfers verified\n",
-	       upgrades, kills, connections, transfers);
-	printf("killed workers dropped %d connections and %d requests\n",
-	       dropped, lost_with_worker);
-	printf("descriptors: master %d then %d, a worker %d then %d\n",
-	       master_fds, count_fds(master), worker_fds, most_worker_fds());
+	acceptor_fds = count_fds(acceptor);
+	under_traffic(steps - 1, upgrade);
+	printf("%d upgrades, %d connections, %d transfers verified\n", upgrades,
+	       connections, transfers);
 	T_EQUAL(upgrades, steps);
+	T_OK(dropped + lost_with_worker);
+
+	under_traffic(2 + steps / 10, upgrade_as_worker_dies);
 	T_EQUAL(registrations, 1);
 	T_EQUAL(count_mrs(), 1);
+
+	under_traffic(crashes, crash);
+	under_traffic(1, upgrade);
+	printf("with %d crashes, %d connections, %d transfers verified\n", crashes,
+	       connections, transfers);
+	printf("ended workers dropped %d connections and %d requests\n", dropped,
+	       lost_with_worker);
+	T_EQUAL(registrations, 1 + crashes);
+	T_EQUAL(count_mrs(), 1);
+	T_EQUAL(find_acceptor(), acceptor);
+
+	/* The server may still be closing what the last request came in. */
+	for (i = 0; i < 100 && most_worker_fds() > worker_fds; i++)
+		usleep(50000);
 	T_CHECK(count_fds(master) <= master_fds);
 	T_CHECK(most_worker_fds() <= worker_fds);
+	T_CHECK(count_fds(acceptor) <= acceptor_fds);
 
+	/* This ends when the acceptor, which another master started, has ended too. */
 	T_OK(kill(master, SIGTERM));
 	while ((pid = wait(&status)) > 0)
-		T_EQUAL(status, was_killed(pid) ? SIGKILL : 0);
+		T_CHECK(!status || (status == SIGKILL && was_killed(pid)));
 	T_OK(count_mrs());
 	return 0;
 }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: after a plain cmake build and install, a program outside the
-#   checkout links through pkg-config and runs; the demo's source is that program
+#   checkout links through pkg-config and runs; a copy of rdma_prefork is that program
 # Needs: series
 # Timeout: 900
 set -euo pipefail
@@ -27,5 +27,7 @@ cc -Wall -Werror copy/*.c -o prefork "${flags[@]}" -Wl,-rpath,"$prefix/lib"
 
 unset LD_LIBRARY_PATH RDMAV_DRIVERS
 ldd prefork | grep "$prefix/lib/libibverbs.so.1"
+test -s "$prefix"/share/doc/*/rdma_acceptor.service
+# The demo runs the copy as its server.
 "$T_TOP/buildlib/guest" --build "$T_BUILD" env -u LD_LIBRARY_PATH -u RDMAV_DRIVERS \
-	"$PWD/prefork" -w 2 -s 2 -d rxe0 demo 192.0.2.1
+	bash -c "exec -a '$PWD/prefork' '$prefix/bin/rdma_prefork' -w 2 -s 2 -d rxe0 demo 192.0.2.1"
