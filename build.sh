@@ -172,6 +172,7 @@ demo) demo "$@" ;;
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
 	"$top/buildlib/install-packages" lean build guest test
+	"$top/buildlib/unpack-packages"
 	[ $# -gt 0 ] || set -- --once
 	build_for_tests "$@"
 	exec "$top/tests/run" --build "$(folder "$variant")" "$@"

@@ -31,16 +31,16 @@ def cache_dir() -> Path:
 def package_topic() -> str:
     """$TOPIC, if the packages are to have less than the whole series."""
     topic = os.environ.get("TOPIC", "")
-    if topic not in ("", "fixes", "packaging"):
-        raise Error(f"TOPIC={topic} cannot be packaged, since the last topic "
-                    "lists the new files; use TOPIC=fixes, or none")
-    return topic if topic == "fixes" else ""
+    if topic not in ("", "fixes", "packaging", "sockets"):
+        raise Error(f"TOPIC={topic} cannot be packaged, since a later topic "
+                    "lists the new files; use fixes, packaging or none")
+    return "" if topic == "sockets" else topic
 
 
 def vendor_tag() -> str:
     """What marks a package's version as ours; the fixes alone sort lower."""
     return ("lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
-            + ("~bugfixes" if package_topic() else ""))
+            + ("~bugfixes" if package_topic() == "fixes" else ""))
 
 
 def read_sections(path: Path) -> Dict[str, Dict[str, str]]:

@@ -243,11 +243,6 @@ allow(
          after=LIMITED, parts=True))
 
 allow(
-    "counts as connected until",
-    Rule(r"rconnect\(.* stream \w+ connect\w+.*\): -1 ENOTCONN -> 0",
-         after=r"r(close|shutdown)\(", parts=True))
-
-allow(
     "leaves a listener non-blocking",
     Rule(r"raccept\(.* nonblocking listening.*\): -1 EINTR -> -1 EAGAIN",
          after=r"rshutdown\(.* nonblocking listening"))
@@ -276,8 +271,9 @@ allow(
          after=r"rconnect\(.*\) = -1", parts=True))
 
 allow(
-    "cannot make a QP gives -1 and the cause",
-    Rule(r"(rsendto|rconnect)\(.* datagram .*\): -1 ENOENT -> -1 EINVAL"))
+    "Datagram sockets work on RoCE",
+    Rule(r"(rsendto|rconnect)\(.* datagram .*\): -1 ENOENT -> \d+",
+         parts=True))
 
 allow(
     "A call that lacked descriptors can be repeated",

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "rsockets_roce.h"
+#include "rsockets.h"
 
 static struct t_device device;
 static int datagram;

@@ -9,7 +9,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
-#include "rsockets_roce.h"
+#include "rsockets.h"
 
 #define BLOCKS 3000
 

@@ -3,7 +3,6 @@
  * Description: every function of rsocket.h, on every kind of descriptor and in
  *    every state, gives what the kernel's call gives, or a listed difference
  * Cases: rxe siw
- * Topic: fixes
  * Timeout: 240
  */
 #include <fnmatch.h>
@@ -286,8 +285,8 @@ static void try_all(const struct state *state, struct cell *cell)
 	RENEW();
 	TRY_S(listen, fd, 1);
 	RENEW();
-	/* A datagram rsocket connects on InfiniBand only; see datagram.c. */
-	if (strncmp(state->name, "datagram", 8))
+	/* iWARP has no datagrams. */
+	if (strncmp(state->name, "datagram", 8) || strcmp(device.driver, "siw"))
 		TRY("connect", connect_to(fd, deaf.address));
 	RENEW();
 	TRY_S(shutdown, fd, SHUT_RDWR);

@@ -12,6 +12,7 @@
 
 static struct sockaddr_in address;
 static atomic_int echoes;
+static atomic_bool unplugged;
 
 static void *serve(void *arg)
 {
@@ -61,7 +62,9 @@ static bool echo(int socket, unsigned int *seed)
 	if (count > 0)
 		T_OK(memcmp(sent, got, count));
 	if (count != size) {
-		T_ERRNO(t_rs_recv(socket), -1, ENODEV);
+		T_CHECK(atomic_load(&unplugged));
+		count = t_rs_recv(socket);
+		T_CHECK(!count || (count == -1 && errno == ENODEV));
 		return false;
 	}
 	echoes++;
@@ -104,6 +107,7 @@ int main(int argc, char *argv[])
 		listener = t_rs_listener(&device);
 		address = t_rs_name(listener);
 		echoes = 0;
+		atomic_store(&unplugged, false);
 		T_OK(pthread_create(&threads[0], NULL, accept_all,
 				    (void *)listener));
 		for (i = 1; i < T_COUNT(threads); i++)
@@ -114,6 +118,7 @@ int main(int argc, char *argv[])
 			usleep(1000);
 		usleep(random() % 100000);
 
+		atomic_store(&unplugged, true);
 		t_unplug(&device);
 		for (i = 0; i < T_COUNT(threads); i++)
 			T_OK(pthread_join(threads[i], NULL));

@@ -4,7 +4,7 @@
  *    and leaves nothing behind (siw has no UD)
  * Cases: rxe rxe-wait
  */
-#include "rsockets_roce.h"
+#include "rsockets.h"
 
 static int bound(const struct t_device *device, int port)
 {
@@ -85,6 +85,8 @@ static void use_and_remove(struct t_device *device)
 	vectors(a, b);
 	close_ends_wait(device);
 	T_ERRNO(send_to(idle, idle, 4096), -1, EMSGSIZE);
+	/* This fits a buffer, but not the port's MTU. */
+	T_ERRNO(send_to(idle, idle, 1500), -1, EMSGSIZE);
 	/* rxe posts with a write(); rclose must not wait for this one. */
 	t_fail_command(0, ENOMEM);
 	T_ERRNO(send_to(idle, idle, 9), -1, ENOMEM);

@@ -2,7 +2,6 @@
 /*
  * Description: under librspreload, a signal, close or shutdown ends a connect,
  *    and does not make it fall back
- * Topic: fixes
  */
 #include <pthread.h>
 #include <signal.h>

@@ -447,12 +447,6 @@ static void serve_as_nobody(void *unused)
 
 static void drop_privileges(void)
 {
-	/*
-	 * In the first topics, as upstream, the child leaves its QPs on our
-	 * default PD, which our last close would then leak. So one stays open.
-	 */
-	if (*T_TOPIC)
-		new_listener();
 	if (!geteuid())
 		t_wait(t_spawn(serve_as_nobody, NULL));
 	else
@@ -483,8 +477,7 @@ static void release_fds(void)
 static void no_descriptors(void)
 {
 	struct pollfd entry = { .fd = listener, .events = POLLIN };
-	struct t_rs_pair pair;
-	int spare, fd;
+	int spare;
 
 	use_up_fds(0);
 	/* rdma_create_id() reports the true cause from the errors topic on. */
@@ -506,10 +499,14 @@ static void no_descriptors(void)
 		T_OK(S(close, listener));
 	}
 	listener = new_listener();
+}
+
+static void accept_lacks_fds(void)
+{
+	struct t_rs_pair pair = new_pair(listener);
+	int fd = new_socket(SOCK_STREAM);
 
 	/* A connection takes three more on rsockets, and the client gets the first. */
-	pair = new_pair(listener);
-	fd = new_socket(SOCK_STREAM);
 	use_up_fds(on_tcp ? 0 : 2);
 	connect_to(fd, name_of(listener));
 	if (on_tcp) {
@@ -581,6 +578,42 @@ static void epoll_rules(void)
 	T_OK(S(close, epoll));
 }
 
+/* An entry goes with its file, whatever takes the number next. */
+static void epoll_next_file(void)
+{
+	int epoll = new_epoll(), ends[2];
+
+	T_OK(pipe(ends));
+	T_OK(watch(epoll, EPOLL_CTL_ADD, ends[0], EPOLLIN, 1));
+	close(ends[0]);
+	T_EQUAL(open("/proc/self/exe", O_RDONLY), ends[0]);
+	T_OK(next_event(epoll, 20));
+	close(ends[0]);
+	close(ends[1]);
+	T_OK(S(close, epoll));
+}
+
+static void epoll_edges(void)
+{
+	struct t_rs_pair pair = new_pair(listener);
+	int epoll = new_epoll(), i;
+
+	T_OK(watch(epoll, EPOLL_CTL_ADD, pair.server, EPOLLIN | EPOLLOUT | EPOLLET, 1));
+	T_EQUAL(next_event(epoll, -1), 1);
+	for (i = 0; i < 2; i++) {
+		T_OK(next_event(epoll, 20));
+		T_EQUAL(S(send, pair.client, "x", 1, 0), 1);
+		T_EQUAL(next_event(epoll, -1), 1);
+	}
+	T_OK(watch(epoll, EPOLL_CTL_MOD, pair.server, EPOLLRDHUP | EPOLLET, 2));
+	T_OK(next_event(epoll, 20));
+	T_OK(S(shutdown, pair.client, SHUT_WR));
+	T_EQUAL(next_event(epoll, -1), 2);
+	T_OK(next_event(epoll, 20));
+	close_pair(pair);
+	T_OK(S(close, epoll));
+}
+
 static void close_epoll(void *epoll)
 {
 	T_OK(S(close, *(int *)epoll));
@@ -616,6 +649,7 @@ static void epoll_stdin(void)
 	T_OK(pthread_create(&thread, NULL, write_later, &ends[1]));
 	T_EQUAL(next_event(epoll, 20000), 7);
 	T_OK(pthread_join(thread, NULL));
+	T_OK(watch(epoll, EPOLL_CTL_DEL, 0, 0, 0));
 	T_OK(S(close, epoll));
 	close(ends[0]);
 	close(ends[1]);
@@ -634,20 +668,24 @@ static void epoll_and_fork(void)
 #endif
 
 #define PART(name) { #name, name }
+/* For what needs the topic "sockets" */
+#define LATER(name) { #name, name, true }
 static const struct {
 	const char *name;
 	void (*run)(void);
+	bool later;
 } parts[] = {
 	/* First, since rpoll() keeps the descriptor that it once gets. */
-	PART(no_descriptors),
-	PART(message_flags), PART(lengths), PART(nonblocking_connect),
-	PART(time_outs), PART(select_stdin), PART(derived_events),
-	PART(signals_end_waits), PART(connect_outlives_signal),
-	PART(signals_spare_set_up), PART(signals_stay_ours),
-	PART(close_with_full_window), PART(shutdown_ends_waits), PART(close_ends_waits),
-	PART(fork_and_close), PART(drop_privileges),
+	PART(no_descriptors), LATER(accept_lacks_fds),
+	PART(message_flags), PART(lengths), LATER(nonblocking_connect),
+	PART(time_outs), PART(select_stdin), LATER(derived_events),
+	PART(signals_end_waits), LATER(connect_outlives_signal),
+	LATER(signals_spare_set_up), PART(signals_stay_ours),
+	PART(close_with_full_window), LATER(shutdown_ends_waits), LATER(close_ends_waits),
+	LATER(fork_and_close), LATER(drop_privileges),
 #if T_BASE >= 65
-	PART(epoll_rules), PART(epoll_stdin), PART(epoll_and_fork),
+	LATER(epoll_rules), LATER(epoll_next_file), LATER(epoll_edges),
+	PART(epoll_stdin), LATER(epoll_and_fork),
 #endif
 };
 
@@ -660,6 +698,8 @@ int main(int argc, char *argv[])
 	listener = new_listener();
 	for (i = 0; i < T_COUNT(parts); i++) {
 		if (argc > 2 && strcmp(argv[2], parts[i].name))
+			continue;
+		if (parts[i].later && *T_TOPIC && strcmp(T_TOPIC, "sockets"))
 			continue;
 		puts(parts[i].name);
 		parts[i].run();

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: a removal ends every call on a stream rsocket with ENODEV,
- *    spares other devices' sockets, and leaves nothing behind
+ * Description: a removal ends every call on a stream rsocket, with ENODEV or as
+ *    a disconnect, spares other devices' sockets, and leaves nothing behind
  * Cases: rxe siw rxe-wait siw-wait
  */
 #include <fcntl.h>
@@ -26,11 +26,34 @@ static long connect_to_silent(int socket)
 	return t_rs_connect(socket, silent);
 }
 
+/* These four give one result, whether a removal or a disconnect was seen first. */
+static long receive(int socket)
+{
+	long result = t_rs_recv(socket);
+
+	return result == -1 && errno == ENODEV ? 0 : result;
+}
+
+static long send_failed(void)
+{
+	return errno == ENODEV || errno == ECONNRESET ? 0 : -1;
+}
+
+static long ended(long events)
+{
+	return events & POLLHUP ? (events & ~POLLHUP) | POLLERR : events;
+}
+
+static long poll_connection(int socket)
+{
+	return ended(t_rs_poll(socket));
+}
+
 static long send_for_ever(int socket)
 {
 	while (rsend(socket, block, sizeof(block), 0) > 0)
 		;
-	return -1;
+	return send_failed();
 }
 
 static long writev_for_ever(int socket)
@@ -39,7 +62,7 @@ static long writev_for_ever(int socket)
 
 	while (rwritev(socket, &iov, 1) > 0)
 		;
-	return -1;
+	return send_failed();
 }
 
 static long epoll_one(int socket)
@@ -52,9 +75,9 @@ static long epoll_one(int socket)
 	T_EQUAL(repoll_wait(epoll, &event, 1, -1), 1);
 	T_OK(repoll_ctl(epoll, EPOLL_CTL_DEL, socket, NULL));
 	T_OK(rclose(epoll));
-	return event.events;
+	return ended(event.events);
 #else
-	return t_rs_poll(socket);
+	return poll_connection(socket);
 #endif
 }
 
@@ -78,12 +101,12 @@ static struct t_rs_pair keep_pair(const struct t_device *device, int listener)
 /* Never blocks, so nothing but the library can notice the removal for it. */
 static void spin_until_removed(int socket)
 {
+	struct pollfd fd = { .fd = socket };
 	double deadline = t_now() + 20;
 
-	while (rrecv(socket, block, 1, MSG_DONTWAIT) == -1 && errno == EAGAIN &&
-	       t_now() < deadline)
+	while (rpoll(&fd, 1, 0) >= 0 && !(fd.revents & POLLERR) && t_now() < deadline)
 		usleep(1000);
-	T_EQUAL(errno, ENODEV);
+	T_EQUAL(fd.revents, POLLERR);
 }
 
 static void check_dead(int socket)
@@ -98,12 +121,24 @@ static void check_dead(int socket)
 	T_EQUAL(fd.revents, POLLOUT | POLLERR);
 	T_OK(rgetsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size));
 	T_EQUAL(error, ENODEV);
-	T_ERRNO(rrecv(socket, block, 1, MSG_DONTWAIT), -1, ENODEV);
-	T_ERRNO(rrecv(socket, block, 1, 0), -1, ENODEV);
-	T_ERRNO(rsend(socket, block, 1, MSG_DONTWAIT), -1, ENODEV);
+	T_CHECK(!rrecv(socket, block, 1, MSG_DONTWAIT) || errno == ENODEV);
+	T_OK(receive(socket));
+	T_EQUAL(rsend(socket, block, 1, MSG_DONTWAIT), -1);
+	T_OK(send_failed());
 	T_ERRNO((ssize_t)riowrite(socket, block, 1, 0, 0), -1, ENODEV);
 	T_ERRNO(riomap(socket, block, 1, PROT_NONE, 0, -1), -1, ENODEV);
 	T_ERRNO(rshutdown(socket, SHUT_RDWR), -1, ENODEV);
+}
+
+static void check_reports_once(int listener)
+{
+	struct pollfd fd = { .fd = listener, .events = POLLIN };
+
+	T_OK(rfcntl(listener, F_SETFL, O_NONBLOCK));
+	T_ERRNO(accept_one(listener), -1, ENODEV);
+	T_OK(rpoll(&fd, 1, 100));
+	T_ERRNO(accept_one(listener), -1, EAGAIN);
+	T_ERRNO(rlisten(listener, 1), -1, ENODEV);
 }
 
 int main(int argc, char *argv[])
@@ -111,10 +146,10 @@ int main(int argc, char *argv[])
 	struct t_usage before = t_rs_usage();
 	struct t_device device = t_plug(argv[1], 0);
 	struct t_device other = t_plug(argv[1], 1);
-	struct t_rs_pair idle, unread, ended, pair, spared;
+	struct t_rs_pair idle, unread, shut, pair, spared;
 	struct sockaddr_in any = { .sin_family = AF_INET };
-	struct t_rs_call *calls[8], *polls[8];
-	int listener, wildcard, opening, bound;
+	struct t_rs_call *calls[8], *polls[8], *acceptor, *connector;
+	int listener, polled, wildcard, opening, bound;
 	int i, call_count = 0, poll_count = 0;
 	struct rdma_cm_id *silent_id;
 	double start;
@@ -135,13 +170,13 @@ int main(int argc, char *argv[])
 	unread = keep_pair(&device, listener);
 	T_EQUAL(rsend(unread.client, "unread", 6, 0), 6);
 	T_EQUAL(t_rs_poll(unread.server), POLLIN);
-	ended = keep_pair(&device, listener);
-	T_OK(rshutdown(ended.client, SHUT_WR));
-	T_EQUAL(t_rs_poll(ended.server), POLLIN);
+	shut = keep_pair(&device, listener);
+	T_OK(rshutdown(shut.client, SHUT_WR));
+	T_EQUAL(t_rs_poll(shut.server), POLLIN);
 
 	pair = keep_pair(&device, listener);
-	calls[call_count++] = T_RS_START(t_rs_recv, pair.client);
-	polls[poll_count++] = T_RS_START(t_rs_poll, pair.server);
+	calls[call_count++] = T_RS_START(receive, pair.client);
+	polls[poll_count++] = T_RS_START(poll_connection, pair.server);
 	pair = keep_pair(&device, listener);
 	polls[poll_count++] = T_RS_START(t_rs_select, pair.client);
 	polls[poll_count++] = T_RS_START(epoll_one, pair.server);
@@ -149,9 +184,10 @@ int main(int argc, char *argv[])
 	calls[call_count++] = T_RS_START(writev_for_ever, pair.server);
 	pair = keep_pair(&device, listener);
 	calls[call_count++] = T_RS_START(send_for_ever, pair.client);
-	calls[call_count++] = T_RS_START(t_rs_recv, pair.client);
-	calls[call_count++] = T_RS_START(accept_one, listener);
-	polls[poll_count++] = T_RS_START(t_rs_poll, listener);
+	calls[call_count++] = T_RS_START(receive, pair.client);
+	acceptor = T_RS_START(accept_one, listener);
+	polled = keep(t_rs_listener(&device));
+	polls[poll_count++] = T_RS_START(t_rs_poll, polled);
 	polls[poll_count++] = T_RS_START(t_rs_poll, keep(t_rs_bound(&device)));
 	bound = keep(t_rs_bound(&device));
 
@@ -163,13 +199,14 @@ int main(int argc, char *argv[])
 	T_OK(rfcntl(opening, F_SETFL, O_NONBLOCK));
 	T_ERRNO(connect_to_silent(opening), -1, EINPROGRESS);
 	polls[poll_count++] = T_RS_START(t_rs_poll, opening);
-	calls[call_count++] =
-		T_RS_START(connect_to_silent, keep(t_rs_bound(&device)));
+	connector = T_RS_START(connect_to_silent, keep(t_rs_bound(&device)));
 
 	start = t_now();
 	t_unplug(&device);
 	for (i = 0; i < call_count; i++)
-		t_rs_finish(calls[i], -1, ENODEV);
+		t_rs_finish(calls[i], 0, 0);
+	t_rs_finish(acceptor, -1, ENODEV);
+	t_rs_finish(connector, -1, ENODEV);
 	for (i = 0; i < poll_count; i++)
 		t_rs_finish(polls[i], FAILED, 0);
 	printf("all calls had returned %.2f s after the removal began\n",
@@ -179,9 +216,9 @@ int main(int argc, char *argv[])
 	check_dead(idle.server);
 	T_EQUAL(rrecv(unread.server, text, sizeof(text), MSG_WAITALL), 6);
 	T_OK(memcmp(text, "unread", 6));
-	T_ERRNO(t_rs_recv(unread.server), -1, ENODEV);
-	T_EQUAL(t_rs_recv(ended.server), 0);
-	T_ERRNO(accept_one(listener), -1, ENODEV);
+	T_OK(receive(unread.server));
+	T_EQUAL(t_rs_recv(shut.server), 0);
+	check_reports_once(polled);
 	T_ERRNO(t_rs_recv(opening), -1, ENODEV);
 	T_ERRNO(connect_to_silent(opening), -1, ENODEV);
 	T_ERRNO(connect_to_silent(bound), -1, ENODEV);

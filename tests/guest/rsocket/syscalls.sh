@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: listening, connecting and closing take the system calls that
 #    they take on the unpatched base, from a process's first socket on, but for
-#    setting up the detection of forks
+#    setting up the detection of forks and masking the service threads' signals
 # Needs: unpatched
 # Timeout: 240
 set -euo pipefail
@@ -15,7 +15,7 @@ trace() {
 		"$1/tests/bench/rs_cycle"
 	sed '0,/MADV_WIPEONFORK/{//d}' trace |
 		sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' |
-		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime' | sort | uniq -c
+		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime|rt_sigprocmask' | sort | uniq -c
 }
 
 rdma link add rxe0 type rxe netdev net0

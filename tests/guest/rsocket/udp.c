@@ -3,14 +3,12 @@
  * Description: shutdown, time-outs, fork and exec work on datagram rsockets as
  *    on UDP
  * Cases: udp rxe
- * Topic: fixes
  */
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
 #include "oracle.h"
-#include "rsockets_roce.h"
 
 static long recv_one(int fd)
 {

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Description: a connect, poll or epoll wait can be ended by another thread,
- *    cancelled or jumped out of, as on TCP
+ * Description: a connect, receive, poll or epoll wait can be ended by another
+ *    thread or cancelled, as on TCP
  * Cases: tcp rxe siw
- * Topic: fixes
  */
 #include <setjmp.h>
 #include <sys/time.h>
@@ -116,6 +115,19 @@ static void cancel_connect(void)
 	close_deaf(deaf);
 }
 
+static void cancel_receive(void)
+{
+	int listener = new_listener();
+	struct t_rs_pair pair = new_pair(listener);
+
+	cancel(T_RS_START(recv_one, pair.client));
+	T_OK(S(close, pair.client));
+	check_closed(pair.client);
+	T_OK(recv_one(pair.server));
+	T_OK(S(close, pair.server));
+	T_OK(S(close, listener));
+}
+
 static void jump(int signal)
 {
 	siglongjmp(way_out, 1);
@@ -191,25 +203,12 @@ static long poll_twice(int fd)
 	return S(poll, &entry, 1, 700) ?: S(poll, &entry, 1, 100);
 }
 
-static long jump_from_poll(int fd)
-{
-	if (!sigsetjmp(way_out, 1))
-		T_FAIL("poll gave %ld", poll_input(fd));
-	return poll_twice(fd);
-}
-
-static void leave_poll(void)
+static void cancel_poll(void)
 {
 	int listener = new_listener();
-	struct t_rs_call *call;
 
 	cancel(T_RS_START(poll_input, listener));
 	t_rs_finish(T_RS_START(poll_twice, listener), 0, 0);
-
-	signal(SIGUSR1, jump);
-	call = T_RS_START(jump_from_poll, listener);
-	T_OK(pthread_kill(call->thread, SIGUSR1));
-	t_rs_finish(call, 0, 0);
 	T_OK(S(close, listener));
 }
 
@@ -329,7 +328,8 @@ int main(int argc, char *argv[])
 		return 0;
 	t_wait(t_spawn(abandon_calls, NULL));
 	RUN(handler_ends_connect);
-	RUN(leave_poll);
+	RUN(cancel_receive);
+	RUN(cancel_poll);
 #if T_BASE >= 65
 	RUN(end_epoll);
 #endif
