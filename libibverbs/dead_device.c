@@ -40,13 +40,12 @@ int verbs_command_failed(struct ibv_context *context)
 	int error = errno;
 
 	if (error == ETIME || error == ENODEV) {
-		if (verbs_allow_disassociate_destroy &&
-		    priv->driver_id == RDMA_DRIVER_EFA &&
+		if (verbs_survive_removal && priv->driver_id == RDMA_DRIVER_EFA &&
 		    is_being_removed(context->device)) {
-			priv->dead = true;
+			atomic_store(&priv->dead, true);
 			error = EIO;
 		}
-	} else if (error == EBUSY && priv->dead) {
+	} else if (error == EBUSY && atomic_load(&priv->dead)) {
 		/*
 		 * The user is an object that the program has freed. Had it been
 		 * another, the record of objects would have refused first.

@@ -79,3 +79,19 @@ void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
 	}
 	pthread_mutex_unlock(&get_page()->lock);
 }
+
+static void init_mutex(void *mutex)
+{
+	pthread_mutex_init(mutex, NULL);
+}
+
+void verbs_mutex_lock(struct verbs_mutex *mutex)
+{
+	verbs_once_per_epoch(&mutex->epoch, init_mutex, &mutex->mutex);
+	pthread_mutex_lock(&mutex->mutex);
+}
+
+void verbs_mutex_unlock(struct verbs_mutex *mutex)
+{
+	pthread_mutex_unlock(&mutex->mutex);
+}

@@ -9,6 +9,7 @@
 #ifndef INFINIBAND_EPOCH_H
 #define INFINIBAND_EPOCH_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -28,5 +29,17 @@ bool verbs_epoch_sees_forks(void);
  */
 void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
 			  void *arg);
+
+/*
+ * A mutex that a child finds unlocked. What it guards must be valid after each
+ * store, since another thread may fork at any moment. All zero is unlocked.
+ */
+struct verbs_mutex {
+	atomic_uint epoch;
+	pthread_mutex_t mutex;
+};
+
+void verbs_mutex_lock(struct verbs_mutex *mutex);
+void verbs_mutex_unlock(struct verbs_mutex *mutex);
 
 #endif

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "share.h"
+#include "context.h"
 
 struct import {
 	int fd;
@@ -24,7 +24,7 @@ int ibv_is_pd_import_supported(struct ibv_context *context)
 	struct verbs_range byte = verbs_byte(VERBS_LOCK_SCRATCH + verbs_nonce());
 
 	/* This is the youngest of the methods that sharing needs */
-	if (!get_sharing(context)->ops ||
+	if (!context || !get_sharing(context)->ops || !verbs_epoch_sees_forks() ||
 	    execute_ioctl(context, cmdb) == EPROTONOSUPPORT)
 		return 0;
 	/* A security policy may deny locks */
@@ -68,14 +68,14 @@ static int choose_target(struct import *import, struct ibv_context *context,
 		return 0;
 
 	import->target = context;
-	if (verbs_context_idle(context) && !get_objects(context)->owned)
+	if (verbs_context_idle(context) && !get_counts(context)->owned)
 		return 0;
 	import->target = verbs_open_device(context->device, NULL);
 	if (!import->target)
 		return errno ?: ENOMEM;
 	import->opened = true;
 	verbs_context_own(import->target, NULL);
-	get_objects(import->target)->outer = outer;
+	get_counts(import->target)->outer = outer;
 	return get_sharing(import->target)->ops ? 0 : EOPNOTSUPP;
 }
 
@@ -84,17 +84,17 @@ static int hold_pd(struct verbs_share *share, uint32_t handle, bool enrol,
 		   struct verbs_hold **hold)
 {
 	int ret = verbs_share_lease(share) ?: verbs_lease_guard_forks() ?:
-		  verbs_share_enter(share);
+		  verbs_turn_take(share);
 
 	if (ret)
 		return ret;
-	ret = verbs_share_hold(share, SHARE_IMPORTED, handle, hold) ?:
+	ret = verbs_hold_take(share, SHARE_IMPORTED, handle, hold) ?:
 	      verbs_check_pd(share->context, handle);
 	if (!ret)
 		verbs_share_reclaim(share);
-	if (!ret && enrol && !share->slot)
+	if (!ret && enrol && !atomic_load(&share->slot))
 		ret = verbs_ledger_enrol(share);
-	verbs_share_exit(share);
+	verbs_turn_give(share);
 	return ret;
 }
 
@@ -104,12 +104,12 @@ static int import_there(struct import *import, int old_fd)
 	struct ibv_context *target = import->target;
 	bool joining = import->foreign || verbs_context_inherited(target);
 	struct verbs_hold *hold = NULL;
-	struct verbs_object *object;
+	struct verbs_record *record;
 	struct verbs_share *share;
-	int ret = 0;
+	int ret = verbs_records_start(target);
 
 	/* So that a bad handle does not make the context shared */
-	if (!verbs_is_shared(target))
+	if (!ret && !verbs_is_shared(target))
 		ret = verbs_check_pd(target, import->handle);
 	share = ret ? NULL : verbs_share_attach(target);
 	if (!share)
@@ -126,14 +126,13 @@ static int import_there(struct import *import, int old_fd)
 		ret = verbs_join_context(target, old_fd);
 	if (ret) {
 		if (hold)
-			verbs_share_release(share, hold);
+			verbs_hold_drop(share, hold);
 		return ret;
 	}
 
-	object = verbs_object_find(target, import->pd);
-	object->hold = hold;
-	object->epoch = share->epoch;
-	get_sharing(target)->epoch = share->epoch;
+	record = verbs_record_find(target, import->pd);
+	record->hold = hold;
+	record->epoch = verbs_epoch();
 	return 0;
 }
 
@@ -142,21 +141,21 @@ static int import_foreign(struct import *import)
 {
 	struct ibv_context *target = import->target;
 	struct verbs_sharing *sharing = get_sharing(target);
-	struct verbs_share *old = sharing->share, *unused;
+	struct verbs_share *old = get_share(target), *unused;
 	int old_fd = target->cmd_fd, ret;
 
 	/* The join destroys what the provider has listed in the old context */
-	if (old && old->slot && old->epoch == verbs_epoch())
-		share_mark(old, share_entries(old->id, old->slot), false);
+	if (verbs_enrolled(target))
+		share_mark(old, share_entries(old->id, atomic_load(&old->slot)), false);
 
-	sharing->share = NULL;
+	atomic_store(&sharing->share, NULL);
 	target->cmd_fd = import->fd;
 	ret = import_there(import, old_fd);
 	target->cmd_fd = old_fd;
 
-	unused = ret ? sharing->share : old;
+	unused = ret ? get_share(target) : old;
 	if (ret)
-		sharing->share = old;
+		atomic_store(&sharing->share, old);
 	if (unused)
 		verbs_share_close(unused);
 	return ret;
@@ -176,7 +175,7 @@ static int import_into_target(struct import *import, struct ibv_context *outer)
 
 	if (!ret && import->opened) {
 		get_sharing(target)->next_companion = get_sharing(outer)->companions;
-		atomic_thread_fence(memory_order_release);
+		atomic_signal_fence(memory_order_release);
 		get_sharing(outer)->companions = target;
 	}
 	return ret;
@@ -193,7 +192,7 @@ struct ibv_pd *ibv_import_pd_fd(struct ibv_context *context, int fd,
 		errno = EINVAL;
 		return NULL;
 	}
-	outer = get_objects(context)->outer ?: context;
+	outer = get_counts(context)->outer ?: context;
 	cancel_state = verbs_sharing_lock(outer);
 	ret = check_arguments(context, fd, pd_handle) ?:
 	      choose_target(&import, context, outer) ?:

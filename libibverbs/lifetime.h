@@ -9,23 +9,10 @@
 
 #include <infiniband/verbs.h>
 
-/*
- * Declare that a library opened the context and will close it, so that
- * ibv_import_pd() leaves it as it is. idle() is called, with no lock held, at
- * the end of the verb that destroys the last object. It may close the context,
- * and must expect that another thread has.
- */
-void verbs_context_own(struct ibv_context *context,
-		       void (*idle)(struct ibv_context *context));
+typedef void verbs_context_fn(struct ibv_context *context);
 
-/* True if RDMAV_ALLOW_DISASSOC_DESTROY or an alias was set. */
-bool verbs_allows_disassoc_destroy(void);
-
-/* True if the context has no object but those that its provider made. */
-bool verbs_context_idle(struct ibv_context *context);
-
-/* True if a thread is in ibv_get_async_event(), and the variable is set. */
-bool verbs_context_has_reader(struct ibv_context *context);
+/* True if RDMAV_ALLOW_DISASSOC_DESTROY is set. Its aliases do not count. */
+bool verbs_removal_requested(void);
 
 /* Ask the kernel whether it has disassociated the context from its device. */
 bool verbs_context_gone(struct ibv_context *context);
@@ -36,13 +23,41 @@ bool verbs_context_gone(struct ibv_context *context);
  */
 void verbs_context_get(struct ibv_context *context);
 void verbs_context_put(struct ibv_context *context);
+/* The same for an MR, which ibv_dereg_mr() then takes off the count. */
+void verbs_count_mr(struct ibv_pd *pd);
+
+/* True if the context has no object but its provider's and adopted ones. */
+bool verbs_context_idle(struct ibv_context *context);
 
 /*
- * Destroy the object, if nothing uses it. Otherwise the program may go on
- * using it: it no longer keeps the context busy, and goes with the context.
+ * Declare that a library opened the context and may close it from any thread.
+ * ibv_close_device() calls closing() first, unless that is NULL.
  */
-void verbs_pd_release(struct ibv_pd *pd);
-void verbs_xrcd_release(struct ibv_xrcd *xrcd);
+void verbs_context_own(struct ibv_context *context, verbs_context_fn *closing);
+
+/*
+ * Have the verb that destroys an owned context's last object call idle(), with
+ * no lock held. It may close the context, or find that another thread has.
+ */
+void verbs_context_on_idle(struct ibv_context *context, verbs_context_fn *idle);
+
+/*
+ * Create an object for the context's owner. It does not keep the context from
+ * being idle, and its destroy never calls idle().
+ */
+struct ibv_pd *verbs_alloc_adopted_pd(struct ibv_context *context);
+struct ibv_xrcd *verbs_open_adopted_xrcd(struct ibv_context *context,
+					 struct ibv_xrcd_init_attr *attr);
+/* As ibv_dealloc_pd(), but EBUSY too if that would cost a persistent MR. */
+int verbs_dealloc_adopted_pd(struct ibv_pd *pd);
+/* Destroy the adopted objects that are left, and close the context. */
+void verbs_close_owned(struct ibv_context *context);
+
+/*
+ * Move an idle context that was inherited through fork() onto a kernel context
+ * of this process. Returns 0, or an errno with the context as it was.
+ */
+int verbs_reopen_context(struct ibv_context *context);
 
 /* Let verbs_flush_qps() move the QP to the error state, until it is destroyed. */
 void verbs_qp_allow_flush(struct ibv_qp *qp);

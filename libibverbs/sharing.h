@@ -51,16 +51,16 @@ struct verbs_share_ops {
 
 	/* Optional: finish an imported PD, which is zero but for its ibv_pd. */
 	void (*init_pd)(struct ibv_pd *pd);
+	/* Optional: the same for an MR. */
+	void (*init_mr)(struct ibv_mr *mr);
 
 	/*
-	 * Optional: context->cmd_fd has become another process's kernel
-	 * context on the same device, so replace what belongs to the old one.
+	 * Optional: context->cmd_fd has become another kernel context on the
+	 * same device, so replace what belongs to the old one.
 	 * On failure return an errno and leave everything as it was.
 	 *
 	 * old_fd is -1 if the context was inherited through fork(). Its state
 	 * is then the parent's, to be forgotten but not freed.
-	 *
-	 * From here on, write() on cmd_fd fails with EACCES.
 	 */
 	int (*join)(struct ibv_context *context, int old_fd);
 
@@ -75,8 +75,14 @@ void verbs_enable_sharing(struct verbs_context *vctx,
 			  const struct verbs_share_ops *ops);
 
 /*
- * For join: a number, counting from 0, that is never given twice in one kernel
- * context. Returns 0 or an errno.
+ * For join: whether the new kernel context is another process's, so that
+ * write() on cmd_fd fails with EACCES. Otherwise a forked child has just made it.
+ */
+bool verbs_share_is_foreign(struct ibv_context *context);
+
+/*
+ * For join: a number that is never given twice in one kernel context. It is 0
+ * for the process that made that context. Returns 0 or an errno.
  */
 int verbs_share_ticket(struct ibv_context *context, uint32_t *ticket);
 

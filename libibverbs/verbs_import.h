@@ -36,6 +36,11 @@ struct ibv_pd *ibv_import_pd_fd(struct ibv_context *context, int fd,
  */
 int ibv_is_pd_import_supported(struct ibv_context *context);
 
+/**
+ * ibv_reclaim - Destroy what dead importers have left
+ */
+int ibv_reclaim(struct ibv_context *context);
+
 #ifdef __cplusplus
 }
 #endif

@@ -47,16 +47,16 @@ void ucma_track_event(const struct rdma_cm_event *event)
 		state->interrupted = UCMA_OP_NONE;
 
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL)
-		state->removed = true;
+		atomic_store(&state->removed, true);
 	else if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		state->phase = UCMA_REQUESTED;
+		atomic_store(&state->phase, UCMA_REQUESTED);
 	else if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE)
-		state->phase = UCMA_RESPONDED;
+		atomic_store(&state->phase, UCMA_RESPONDED);
 	else if (event->event == RDMA_CM_EVENT_ESTABLISHED &&
 		 event->id->qp_type != IBV_QPT_UD)
-		state->phase = UCMA_CONNECTED;
+		atomic_store(&state->phase, UCMA_CONNECTED);
 	else if (is_among(event, CONNECTION_ENDS))
-		state->phase = UCMA_IDLE;
+		atomic_store(&state->phase, UCMA_IDLE);
 }
 
 /* What a synchronous call returns when it ends with this event. */
@@ -81,9 +81,9 @@ int ucma_check_unanswered(struct rdma_cm_id *id)
 {
 	struct ucma_id_state *state = ucma_id_state(id);
 
-	if (state->phase != UCMA_ACCEPTED)
+	if (atomic_load(&state->phase) != UCMA_ACCEPTED)
 		return 0;
-	if (state->removed)
+	if (atomic_load(&state->removed))
 		return ERR(ENODEV);
 	if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
 		return ERR(EINVAL);
@@ -157,8 +157,8 @@ int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 	int ret;
 
 	if (!ucma_is_sync(id) ||
-	    (op == UCMA_OP_DISCONNECT && state->phase != UCMA_CONNECTED))
-		return state->removed ? ERR(ENODEV) : 0;
+	    (op == UCMA_OP_DISCONNECT && atomic_load(&state->phase) != UCMA_CONNECTED))
+		return atomic_load(&state->removed) ? ERR(ENODEV) : 0;
 
 	start_ms = now_ms();
 	do {
@@ -168,7 +168,7 @@ int ucma_await(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr)
 		awaited = outer;
 		if (destroyed)
 			return ret;
-	} while (id->event && !state->removed && !ends_wait(id, op, start_ms));
+	} while (id->event && !atomic_load(&state->removed) && !ends_wait(id, op, start_ms));
 
 	if (ret && !id->event && errno == EINTR) {
 		state->interrupted = op;
@@ -189,7 +189,7 @@ int ucma_await_again(struct rdma_cm_id *id, enum ucma_op op)
 
 	do {
 		ret = ucma_complete(id);
-	} while (id->event && !ucma_id_state(id)->removed &&
+	} while (id->event && !atomic_load(&ucma_id_state(id)->removed) &&
 		 !ends_wait(id, op, -EARLY_MS));
 	return ret;
 }
@@ -224,7 +224,7 @@ bool ucma_resume(struct rdma_cm_id *id, enum ucma_op op, struct sockaddr *addr,
 	repeats = is_interrupted(state, op, addr);
 	state->interrupted = UCMA_OP_NONE;
 	*ret = ucma_await(id, running, NULL);
-	return repeats || (*ret && (!id->event || state->removed));
+	return repeats || (*ret && (!id->event || atomic_load(&state->removed)));
 }
 
 /* The event of this operation will not come, so nothing may wait for it. */

@@ -105,7 +105,7 @@ static int plan_step(struct rdma_cm_id *id, enum ibv_qp_state state,
 
 	/* It does so for other QPs too, until there is a connection. */
 	if (state != IBV_QPS_INIT &&
-	    (is_iwarp(id) ? ucma_id_state(id)->phase != UCMA_REQUESTED :
+	    (is_iwarp(id) ? atomic_load(&ucma_id_state(id)->phase) != UCMA_REQUESTED :
 			    step->mask & IBV_QP_PKEY_INDEX))
 		return ERR(ENOTCONN);
 	return 0;
@@ -172,8 +172,8 @@ static int enter_init(struct rdma_cm_id *id, struct ibv_qp *qp,
 		      struct step *step)
 {
 	struct ucma_id_state *state = ucma_id_state(id);
-	bool passive = state->phase == UCMA_REQUESTED;
-	bool has_peer = passive || state->phase == UCMA_RESPONDED;
+	bool passive = atomic_load(&state->phase) == UCMA_REQUESTED;
+	bool has_peer = passive || atomic_load(&state->phase) == UCMA_RESPONDED;
 	bool negotiate = !id->qp && !state->program_has_ece &&
 			 (!state->ece_applied || qp->state == IBV_QPS_RESET);
 
@@ -192,7 +192,7 @@ static int move_forward(struct rdma_cm_id *id, struct ibv_qp *qp,
 			enum ibv_qp_state last,
 			const struct ibv_qp_attr *override, int override_mask)
 {
-	enum ucma_phase phase = ucma_id_state(id)->phase;
+	enum ucma_phase phase = atomic_load(&ucma_id_state(id)->phase);
 	struct step steps[IBV_QPS_RTS + 1] = {};
 	enum ibv_qp_state first, state;
 
@@ -247,7 +247,7 @@ int rdma_move_qp(struct rdma_cm_id *id, struct ibv_qp *qp,
 	case IBV_QPS_INIT:
 	case IBV_QPS_RTR:
 	case IBV_QPS_RTS:
-		if (ucma_id_state(id)->removed)
+		if (atomic_load(&ucma_id_state(id)->removed))
 			return ERR(ENODEV);
 		if (!id->verbs)
 			return ERR(ENOTCONN);

@@ -14,19 +14,13 @@
 
 #include <infiniband/driver.h>
 #include <infiniband/lifetime.h>
-#include <util/util.h>
 
 #include "presence.h"
 
-/*
- * Whether the program wants librdmacm to act on removals. Others may use a
- * removed device's context until a rescan. The variable's aliases do not count,
- * since DPDK sets them unasked.
- */
+/* Without this, a program may use a removed device's context until a rescan. */
 bool ucma_removal_requested(void)
 {
-	return verbs_allows_disassoc_destroy() &&
-	       check_env("RDMAV_ALLOW_DISASSOC_DESTROY");
+	return verbs_removal_requested();
 }
 
 /* Returns 0 if the device cannot be followed, or is not to be. */

@@ -50,6 +50,15 @@ static unsigned int watched_contexts;
 /* Keeps the parent's monitor reachable in a child, for leak checkers */
 static struct ibv_device_monitor *inherited_monitor __attribute__((used));
 
+static enum watch_state exchange_state(enum watch_state new)
+{
+	enum watch_state old = atomic_load(&state);
+
+	while (!atomic_compare_exchange_weak(&state, &old, new))
+		;
+	return old;
+}
+
 static bool needs_watching(struct ibv_device *device)
 {
 	static const char *const disassociating[] = { "hns", "irdma", "mlx4",
@@ -118,7 +127,7 @@ static void *watch(void *arg)
 		check |= await_removal();
 		running = RUNNING;
 		/* The device may have gone before the monitor first saw it. */
-		check |= atomic_exchange(&state, running) == RENEWED;
+		check |= exchange_state(running) == RENEWED;
 		if (check) {
 			pthread_mutex_lock(&check_lock);
 			check = ucma_check_devices();
@@ -143,7 +152,7 @@ static void after_fork(void)
 /* After ibv_fork_init() the child may lack heap pages, so this reads none. */
 static void after_fork_in_child(void)
 {
-	state = STOPPED;
+	atomic_store(&state, STOPPED);
 	inherited_monitor = monitor;
 	monitor = NULL;
 	pthread_mutex_init(&monitor_lock, NULL);
@@ -175,7 +184,7 @@ void ucma_watch_device(struct ibv_device *device)
 	pthread_t thread;
 
 	if (!needs_watching(device) ||
-	    atomic_exchange(&state, RENEWED) != STOPPED)
+	    exchange_state(RENEWED) != STOPPED)
 		return;
 
 	pthread_once(&once, register_fork_handlers);
@@ -183,7 +192,7 @@ void ucma_watch_device(struct ibv_device *device)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	if (pthread_create(&thread, NULL, watch, NULL))
-		state = STOPPED;
+		atomic_store(&state, STOPPED);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 

@@ -132,8 +132,7 @@ static bool is_released(uint32_t id, uint32_t handle)
 static void print_pd(uint32_t id, uint32_t handle)
 {
 	struct verbs_range hold = share_byte(id, SHARE_IMPORTED, handle);
-	bool released = is_released(id, handle) &&
-			!count_locked(share_byte(id, SHARE_V1_CREATOR, handle));
+	bool released = is_released(id, handle);
 	uint64_t persistent = handle >> SHARE_PERSISTENT_BITS ? 0 :
 			      count_locked(share_persistent(id, handle));
 
@@ -166,20 +165,7 @@ static void print_pds(uint32_t id)
 	end_list();
 }
 
-static bool is_alive(uint32_t id, uint32_t tag_length, uint32_t slot)
-{
-	uint64_t presence = share_v1_presence(id, tag_length, slot).start;
-	const struct lock *lock;
-
-	if (tag_length == VERBS_SHARE_VERSION)
-		return count_locked(share_byte(id, SHARE_ALIVE, slot));
-	for_each_lock(lock)
-		if (!lock->on_node && lock->range.start == presence)
-			return true;
-	return false;
-}
-
-static void print_leftovers(uint32_t id, uint32_t tag_length)
+static void print_leftovers(uint32_t id)
 {
 	uint64_t slot, dead = 0, objects = 0;
 
@@ -188,7 +174,7 @@ static void print_leftovers(uint32_t id, uint32_t tag_length)
 				   slot << SHARE_LEDGER_BITS) >> SHARE_LEDGER_BITS;
 		if (slot >= SHARE_NUM_SLOTS)
 			break;
-		if (is_alive(id, tag_length, slot))
+		if (count_locked(share_byte(id, SHARE_ALIVE, slot)))
 			continue;
 		dead++;
 		objects += count_locked(share_entries(id, slot));
@@ -211,9 +197,9 @@ static void print_context(const char *device, const struct lock *tag)
 	    id, version);
 	begin_list("\n  open in:", "processes");
 	print_processes(verbs_byte(tag->range.start));
-	if (version <= VERBS_SHARE_VERSION) {
+	if (version == VERBS_SHARE_VERSION) {
 		print_pds(id);
-		print_leftovers(id, length);
+		print_leftovers(id);
 	} else if (!json) {
 		putchar('\n');
 	}

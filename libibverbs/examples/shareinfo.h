@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "../share_layout.h"
+#include "../share/layout.h"
 
 struct lock {
 	struct verbs_range range;

@@ -121,6 +121,8 @@ struct sockaddr_in t_address(const struct t_device *device, int port);
 void t_inject_eio(bool on);
 /* Fail the command after the next skip ones with this errno; 0 cancels. */
 void t_fail_command(int skip, int error);
+/* Runs before each ioctl() command, and fails it by returning -1 with errno. */
+extern int (*t_before_command)(int object, int method);
 typedef void (*t_hook)(void);
 /* Runs once, when this thread's next write() has returned. */
 extern __thread t_hook t_after_write;

@@ -87,6 +87,8 @@ static bool gone_by_write(int fd)
 	return syscall(SYS_write, fd, &cmd, sizeof(cmd)) < 0 && errno == EIO;
 }
 
+int (*t_before_command)(int object, int method);
+
 int ioctl(int fd, unsigned long request, ...)
 {
 	struct ib_uverbs_ioctl_hdr *hdr;
@@ -96,6 +98,9 @@ int ioctl(int fd, unsigned long request, ...)
 	hdr = va_arg(args, void *);
 	va_end(args);
 
+	if (request == RDMA_VERBS_IOCTL && t_before_command &&
+	    t_before_command(hdr->object_id, hdr->method_id))
+		return -1;
 	if (request == RDMA_VERBS_IOCTL &&
 	    (staged_failure() ||
 	     (old_kernel && gone_by_ioctl(fd, hdr->driver_id))))

@@ -181,6 +181,29 @@ static void inherited_context(void)
 	t_wait(t_spawn(bind_in_child, id->verbs));
 }
 
+static void bind_to_known(void *arg)
+{
+	struct ibv_context *context = arg;
+	int fd = context->async_fd;
+
+	bind_in_child(context);
+	T_EQUAL(context->async_fd, fd);
+	T_CHECK(fcntl(fd, F_GETFL) & O_NONBLOCK);
+}
+
+/* A server notes its contexts, and frees the list before it daemonises. */
+static void known_context(void)
+{
+	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
+	struct ibv_context *known = list[0];
+
+	rdma_free_devices(list);
+	t_set_nonblocking(known->async_fd);
+	t_wait(t_spawn(bind_to_known, known));
+	t_bound_id(NULL, &device, RDMA_PS_TCP);
+	t_wait(t_spawn(bind_to_known, known));
+}
+
 /* DPDK sets the aliases for programs that know nothing of them. */
 static void set_aliases_only(void)
 {
@@ -238,6 +261,7 @@ int main(void)
 		T_PART(busy_default_pd),
 		T_PART(default_pd_after_list),
 		T_PART(inherited_context),
+		T_PART(known_context),
 		T_PART(aliases_start_no_thread),
 		T_PART(close_then_remove),
 		T_PART(removed_context),

@@ -206,6 +206,27 @@ static void datagram_post_on_connected_qp(void)
 	t_close_pair(&pair);
 }
 
+/* A server takes the event to keep its private data, which an accept frees. */
+static void kept_request_event(void)
+{
+	struct rdma_conn_param param = { .private_data = "hello", .private_data_len = 6 };
+	struct t_pair pair = { .from = &device };
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+
+	t_advance(&pair, T_ROUTE_RESOLVED);
+	T_OK(rdma_migrate_id(pair.listener, NULL));
+	T_OK(rdma_connect(pair.client, &param));
+	T_OK(rdma_get_request(pair.listener, &id));
+	event = id->event;
+	id->event = NULL;
+	T_OK(rdma_reject(id, NULL, 0));
+	T_OK(rdma_destroy_id(id));
+	T_OK(strcmp(event->param.conn.private_data, "hello"));
+	T_OK(rdma_ack_cm_event(event));
+	t_close_pair(&pair);
+}
+
 int main(void)
 {
 	static const struct t_part parts[] = {
@@ -215,6 +236,7 @@ int main(void)
 		T_PART(busy_srq),
 		T_PART(request_with_smaller_qp),
 		T_PART(acceptor_thread),
+		T_PART(kept_request_event),
 		T_PART(unused_arguments),
 		T_PART(datagram_post_on_connected_qp),
 		{},

@@ -161,6 +161,5 @@ int main(void)
 		steps[i]();
 		t_replug(&device);
 	}
-	/* A jump at the very start or end of a call leaks a few bytes */
-	_exit(0);
+	return 0;
 }

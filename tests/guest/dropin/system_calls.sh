@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # Description: a program that asks for nothing has the base's descriptors,
 #   threads, fork handlers and locks, and its system calls but for one F_GETFL
-#   for each PD
+#   for each PD and one page that a fork wipes
 # Needs: unpatched
 # Topic: sharing
 set -euo pipefail
@@ -25,4 +25,5 @@ observe "$T_BUILD" ours
 grep : ours
 [ "$(grep -cx ioctl ours)" -gt 10 ]
 diff base ours | tee differences || true
-[ "$(grep '^[<>]' differences)" = "> fcntl F_GETFL" ]
+[ "$(grep '^[<>]' differences | xargs)" = "> mmap > madvise > fcntl F_GETFL" ]
+[ "$(grep -c MADV_WIPEONFORK ours.trace)" = 1 ]

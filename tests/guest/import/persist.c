@@ -101,7 +101,7 @@ static void goes_with_the_pd(bool imported)
 	T_OK(ibv_persist_mr(mr));
 	T_OK(ibv_persist_mr(mr));
 	T_ERRNO(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
-		IBV_REREG_MR_ERR_CMD, EINVAL);
+		IBV_REREG_MR_ERR_INPUT, EINVAL);
 	if (imported) {
 		leave_an_mr();
 		worker = t_agent_start();
@@ -196,6 +196,154 @@ static void on_the_default_pd(void)
 	T_OK(ibv_dereg_mr(mr));
 }
 
+static long import_and_publish(long pd_handle)
+{
+	t_me.handle = pd_handle;
+	T_OK(t_import(0));
+	return publish_memory(0);
+}
+
+/* The master has never heard of the worker, and its last id goes. */
+static void by_a_worker_on_the_default_pd(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct t_agent worker;
+	uint32_t handle;
+
+	t_me.fd = id->verbs->cmd_fd;
+	worker = t_agent_start();
+	handle = t_call(&worker, import_and_publish, id->pd->handle);
+	T_OK(t_call(&worker, t_dealloc, 0));
+	t_agent_kill(&worker);
+	T_OK(rdma_destroy_id(id));
+	T_CHECK(lives(handle));
+}
+
+static long import_and_deregister(long handle)
+{
+	T_OK(t_import(0));
+	t_me.cq = T_CHECK(ibv_create_cq(t_me.context, 32, NULL, NULL, 0));
+	T_OK(ibv_dereg_mr(T_CHECK(ibv_import_mr(t_me.pd, handle))));
+	return t_create_qp(t_me.pd, t_me.cq, IBV_QPT_RC)->handle;
+}
+
+/* The second holder's deregistration fails, and must not unlist the QP. */
+static void handle_is_a_qp_by_now(void)
+{
+	struct t_agent worker;
+
+	t_export(0);
+	register_memory(0);
+	T_OK(persist_own(0));
+	worker = t_agent_start();
+	T_EQUAL(t_call(&worker, import_and_deregister, t_me.mr->handle), t_me.mr->handle);
+	T_EQUAL(deregister(0), ENOENT);
+	ibv_unimport_mr(t_me.mr);
+	t_agent_kill(&worker);
+	T_OK(t_dealloc(0));
+	finish();
+}
+
+static long allocate_and_publish(long unused)
+{
+	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
+	return publish_memory(0) << 16 | t_me.pd->handle;
+}
+
+/*
+ * This process only keeps the fd, as systemd's store does. The server has a PD
+ * from a creator that it replaced and one of its own, and crashes twice.
+ */
+static void through_a_keeper(void)
+{
+	struct t_agent creator = t_agent_start(), server;
+	uint32_t pds[2], mrs[2];
+	struct ibv_pd *pd;
+	int i;
+
+	t_meet(&creator);
+	pds[0] = t_me.handle;
+	mrs[0] = t_call(&creator, publish_memory, 0);
+	server = t_agent_start();
+	T_OK(t_call(&server, t_import, 0));
+	T_OK(t_call(&creator, t_dealloc, 0));
+	t_agent_kill(&creator);
+	i = t_call(&server, allocate_and_publish, 0);
+	pds[1] = i & 0xffff;
+	mrs[1] = i >> 16;
+	t_call(&server, t_make_objects, 0);
+	t_agent_kill(&server);
+	server = t_agent_start();
+	T_OK(t_call(&server, t_import, 0));
+	t_agent_kill(&server);
+
+	t_me.context = t_open(device.name);
+	for (i = 1; i >= 0; i--) {
+		pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, pds[i]));
+		T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_QP), 0);
+		t_me.mr = T_CHECK(ibv_import_mr(pd, mrs[i]));
+		sprintf(memory, "PD %d", i);
+		t_copy_through(&device, t_me.mr, memory, memory + 8, 8);
+		T_OK(strcmp(memory + 8, memory));
+		ibv_unimport_mr(t_me.mr);
+		T_OK(ibv_dealloc_pd(pd));
+		T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_MR), i);
+	}
+	finish();
+}
+
+/* The worker has something else at the address of the master's memory. */
+static void send_unmapped(void *handle)
+{
+	T_CHECK(mmap(memory, 4096, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+	strcpy(memory, "private");
+	T_OK(t_import(0));
+	t_copy_through(&device, T_CHECK(ibv_import_mr(t_me.pd, (long)handle)),
+		       memory, memory + 8, 8);
+	_exit(0);
+}
+
+static void short_send(void)
+{
+	t_export(0);
+	strcpy(memory, "shared");
+	t_wait(t_spawn(send_unmapped, (void *)publish_memory(0)));
+	T_OK(strcmp(memory + 8, "shared"));
+	T_OK(t_dealloc(0));
+	finish();
+}
+
+static size_t protected;
+
+/* These do nothing on a kernel that copies pinned pages, as the guest's does. */
+int ibv_dontfork_range(void *base, size_t size)
+{
+	protected += base == memory ? size : 0;
+	return 0;
+}
+
+int ibv_dofork_range(void *base, size_t size)
+{
+	protected -= base == memory ? size : 0;
+	return 0;
+}
+
+static void leaves_no_fork_protection(void)
+{
+	protected = 0;
+	t_export(0);
+	register_memory(0);
+	T_EQUAL(protected, 8);
+	T_OK(persist_own(0));
+	T_OK(persist_own(0));
+	T_OK(deregister(0));
+	publish_memory(0);
+	T_OK(t_dealloc(0));
+	T_EQUAL(protected, 0);
+	finish();
+}
+
 int main(int argc, char *argv[])
 {
 	struct t_usage before;
@@ -213,7 +361,12 @@ int main(int argc, char *argv[])
 	destroyed_unawares(false);
 	destroyed_unawares(true);
 	persists_again();
+	handle_is_a_qp_by_now();
+	through_a_keeper();
+	short_send();
+	leaves_no_fork_protection();
 	t_check_usage(before);
 	on_the_default_pd();
+	by_a_worker_on_the_default_pd();
 	return 0;
 }

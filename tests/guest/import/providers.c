@@ -69,6 +69,22 @@ static long finish(long unused)
 	return 0;
 }
 
+/* ibv_import_device()'s context refuses what is not of its kernel context. */
+static void check_twin(void)
+{
+	struct ibv_context *other = t_open(t_me.device);
+	struct ibv_cq *cq = T_CHECK(ibv_create_cq(other, 1, NULL, NULL, 0));
+	struct ibv_qp_init_attr attr = { .send_cq = cq, .recv_cq = cq,
+					 .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_RC };
+
+	if (is("efa"))
+		attr.qp_type = IBV_QPT_UD;
+	T_ERRNO(ibv_create_qp(t_me.pd, &attr), NULL, EINVAL);
+	T_ERRNO(ibv_import_pd(t_me.context, mr_handle), NULL, ENOENT);
+	T_OK(ibv_destroy_cq(cq));
+	T_OK(ibv_close_device(other));
+}
+
 enum way { JOINED, USED_BEFORE, COMPANION, TWO_ARGUMENTS };
 
 static long import(long way)
@@ -80,6 +96,7 @@ static long import(long way)
 	if (way == TWO_ARGUMENTS) {
 		t_me.context = T_CHECK(ibv_import_device(dup(t_me.fd)));
 		t_me.pd = T_CHECK(ibv_import_pd(t_me.context, t_me.handle));
+		check_twin();
 		return 0;
 	}
 
@@ -121,6 +138,34 @@ static long make_devx_object(long unused)
 	return 0;
 }
 
+/* What librdmacm does in a forked child; it is in no installed header. */
+int verbs_reopen_context(struct ibv_context *context);
+
+static long reopen(long context)
+{
+	int kind;
+
+	objects = (struct t_objects){ provider, (void *)context };
+	T_OK(verbs_reopen_context(objects.context));
+	for (kind = T_PD; kind <= T_QP; kind++)
+		T_CHECK(t_create(&objects, kind));
+	t_make_ready(&objects);
+	T_OK(t_post_recv(&objects, 1));
+	/* Nothing was shared, so there is no file lock */
+	return system("! grep -q OFDLCK /proc/locks");
+}
+
+static void reopened(void)
+{
+	struct ibv_context *context = t_open(t_me.device);
+	struct t_agent child = t_agent_start();
+
+	T_OK(t_call(&child, reopen, (long)context));
+	T_EQUAL(t_count_handles(context->cmd_fd, UVERBS_OBJECT_QP), 0);
+	t_agent_kill(&child);
+	T_OK(ibv_close_device(context));
+}
+
 static void refused(void)
 {
 	struct ibv_context *context = t_open(t_me.device);
@@ -141,6 +186,7 @@ static void shared(void)
 	int way, others;
 
 	t_check_documented(provider, "PD import");
+	reopened();
 	t_me.mr = T_CHECK(ibv_reg_mr(t_me.pd, buffer, sizeof(buffer), 0));
 	mr_handle = t_me.mr->handle;
 	others = t_standin_count("other");

@@ -26,6 +26,13 @@ static void refused(int fd, uint32_t handle, int error)
 	T_EQUAL(t_count_handles(context->cmd_fd, UVERBS_OBJECT_PD), 0);
 }
 
+static void set_tag(int fd, int length)
+{
+	struct flock lock = { F_WRLCK, SEEK_SET, (1 << 27) - length, length };
+
+	T_OK(fcntl(fd, F_OFD_SETLK, &lock));
+}
+
 /* Gives the context of a creator that has shared a tag of another version. */
 static void retag(struct ibv_pd *pd, int version)
 {
@@ -35,12 +42,10 @@ static void retag(struct ibv_pd *pd, int version)
 	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(pd->context, fd, pd->handle))));
 	T_OK(fcntl(fd, F_OFD_SETLK, &lock));
 	T_OK(fcntl(fd, F_SETSIG, 1));
-	lock = (struct flock){ .l_type = F_WRLCK, .l_start = (1 << 27) - version,
-			       .l_len = version };
-	T_OK(fcntl(fd, F_OFD_SETLK, &lock));
+	set_tag(fd, version);
 }
 
-/* Stock libibverbs opens the node without O_DSYNC. */
+/* Stock libibverbs opens the node without O_SYNC, and version 2 with O_DSYNC. */
 static int hidden_flags;
 
 int open(const char *path, int flags, ...)
@@ -48,14 +53,14 @@ int open(const char *path, int flags, ...)
 	return openat(AT_FDCWD, path, flags & ~hidden_flags, 0600);
 }
 
-static struct ibv_context *open_as_stock(const char *name)
+static struct ibv_context *open_without(const char *name, int flags)
 {
 	struct ibv_context *opened;
 
-	hidden_flags = O_DSYNC;
+	hidden_flags = flags;
 	opened = t_open(name);
 	hidden_flags = 0;
-	T_CHECK(!(fcntl(opened->cmd_fd, F_GETFL) & O_DSYNC));
+	T_CHECK(!(fcntl(opened->cmd_fd, F_GETFL) & flags));
 	return opened;
 }
 
@@ -106,6 +111,7 @@ int main(int argc, char *argv[])
 	context = t_open(device.name);
 
 	T_ERRNO(ibv_import_pd(NULL, t_me.fd, t_me.handle), NULL, EINVAL);
+	T_EQUAL(ibv_is_pd_import_supported(NULL), 0);
 	refused(-1, t_me.handle, EBADF);
 	refused(INT_MAX, t_me.handle, EBADF);
 	refused(STDOUT_FILENO, t_me.handle, EINVAL);
@@ -130,14 +136,23 @@ int main(int argc, char *argv[])
 	T_OK(ibv_close_device(other));
 	other = t_open(device.name);
 	other_pd = T_CHECK(ibv_alloc_pd(other));
-	retag(other_pd, 3);
+	retag(other_pd, 4);
 	refused(other->cmd_fd, other_pd->handle, EPROTO);
 	T_OK(ibv_dealloc_pd(other_pd));
 	T_OK(ibv_close_device(other));
 
-	other = open_as_stock(device.name);
+	other = open_without(device.name, (O_SYNC & ~O_DSYNC) | O_APPEND);
+	other_pd = T_CHECK(ibv_alloc_pd(other));
+	refused(other->cmd_fd, other_pd->handle, EPROTO);
+	T_OK(ibv_dealloc_pd(other_pd));
+	T_OK(ibv_close_device(other));
+
+	other = open_without(device.name, O_SYNC | O_APPEND);
 	other_pd = T_CHECK(ibv_alloc_pd(other));
 	refused(other->cmd_fd, other_pd->handle, EOPNOTSUPP);
+	/* A creator of version 1 has no flag either, but a tag */
+	set_tag(other->cmd_fd, 1 | 77 << 8);
+	refused(other->cmd_fd, other_pd->handle, EPROTO);
 	T_OK(ibv_dealloc_pd(other_pd));
 	T_OK(ibv_close_device(other));
 
@@ -147,6 +162,7 @@ int main(int argc, char *argv[])
 
 	/* The device comes back under the same numbers */
 	t_unplug(&device);
+	T_ERRNO(ibv_import_pd(t_me.context, t_me.fd, t_me.handle), NULL, EIO);
 	t_replug(&device);
 	context = t_open(device.name);
 	errno = 0;

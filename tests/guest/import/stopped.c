@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: a sharer that stays stopped in its turn hangs nobody and delays
- *   no other context, and version 2 has its locks where they were released
+ *   no other context, and version 3 has its locks where the layout says
  * Needs: series
  * Topic: sharing
  */
@@ -10,12 +10,13 @@
 
 #include "holder.h"
 
-/* These repeat share_layout.h, so that a change there fails here. */
+/* These repeat share/layout.h, so that a change there fails here. */
 #define AREA(number) (base + ((off_t)(number) << 40))
 #define TURN AREA(0)
-#define IMPORTED AREA(2)
+#define IMPORTED AREA(1)
 #define LEDGER AREA(5)
-#define ALIVE AREA(7)
+#define ALIVE AREA(4)
+#define FLAGS (O_SYNC | O_APPEND | O_NONBLOCK)
 #define RELEASED ((id << 28) + (1 << 27))
 
 static off_t id, base;
@@ -36,10 +37,10 @@ static void check_layout(void)
 
 	id = tag.l_start >> 28;
 	base = (id + 1) << 44;
-	T_EQUAL(fcntl(t_me.fd, F_GETFL) & (O_DSYNC | O_APPEND), O_DSYNC | O_APPEND);
+	T_EQUAL(fcntl(t_me.fd, F_GETFL) & FLAGS, FLAGS);
 	T_EQUAL(fcntl(t_me.fd, F_GETSIG), id / 1024 + 1);
 	T_EQUAL(tag.l_type, F_WRLCK);
-	T_EQUAL(tag.l_len, 2);
+	T_EQUAL(tag.l_len, 3);
 	T_EQUAL(tag.l_start + tag.l_len, RELEASED);
 	T_EQUAL(lock_in(IMPORTED + t_me.handle, 1).l_type, F_RDLCK);
 	slot = lock_in(ALIVE, 1 << 16).l_start - ALIVE;

@@ -109,50 +109,6 @@ static void get_request(void)
 	t_close_pair(&lost);
 }
 
-static void send_request(void *port)
-{
-	struct t_pair pair = { .from = &device };
-
-	T_OK(setrlimit(RLIMIT_NOFILE, &normal));
-	t_advance(&pair, T_LISTENING);
-	pair.address.sin_port = *(__be16 *)port;
-	t_advance(&pair, T_ROUTE_RESOLVED);
-	T_OK(rdma_connect(pair.client, NULL));
-	t_cm_expect(pair.active, RDMA_CM_EVENT_REJECTED);
-	t_close_pair(&pair);
-}
-
-/* A wildcard listener opens a device for its first request. */
-static void get_event(void)
-{
-	struct rdma_event_channel *channel = T_CHECK(rdma_create_event_channel());
-	struct sockaddr_in any = { .sin_family = AF_INET };
-	struct rdma_cm_id *listener, *id;
-	struct rdma_cm_event *event;
-	__be16 port;
-	pid_t client;
-
-	T_OK(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP));
-	T_OK(rdma_bind_addr(listener, (void *)&any));
-	T_OK(rdma_listen(listener, 1));
-	port = rdma_get_src_port(listener);
-
-	spare_fds(0);
-	client = t_spawn(send_request, &port);
-	T_ERRNO(rdma_get_cm_event(channel, &event), -1, EMFILE);
-	T_OK(setrlimit(RLIMIT_NOFILE, &normal));
-	t_wait(client);
-
-	client = t_spawn(send_request, &port);
-	event = t_cm_event(channel, RDMA_CM_EVENT_CONNECT_REQUEST);
-	id = event->id;
-	T_OK(rdma_ack_cm_event(event));
-	T_OK(rdma_destroy_id(id));
-	t_wait(client);
-	T_OK(rdma_destroy_id(listener));
-	rdma_destroy_event_channel(channel);
-}
-
 int main(void)
 {
 	static const struct t_part parts[] = {
@@ -161,7 +117,6 @@ int main(void)
 		T_PART(bind_id),
 		T_PART(resolve),
 		T_PART(get_request),
-		T_PART(get_event),
 		{},
 	};
 

@@ -41,7 +41,7 @@ static void *send_on_own_context(void *unused)
 	struct t_pair pair = connect_and_send(NULL);
 	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
 
-	T_CHECK(pair.client->verbs != parents_context);
+	T_CHECK(pair.client->verbs == parents_context);
 	T_CHECK(list[0] == pair.client->verbs && !list[1]);
 	return NULL;
 }
@@ -64,36 +64,44 @@ static void leave_from_thread(void *unused)
 
 static void fork_again(void *unused)
 {
-	parents_context = t_bound_id(NULL, &device, RDMA_PS_TCP)->verbs;
+	T_OK(rdma_destroy_id(t_bound_id(NULL, &device, RDMA_PS_TCP)));
 	t_wait(t_spawn(leave_everything, NULL));
 	_exit(0);
 }
 
-static void *same_context(void *unused)
+/* The numbers of the context's descriptors are other files by now. */
+static void close_everything(void *open_device)
 {
-	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_context *own = NULL;
+	struct ibv_pd *pd = NULL;
+	int fd;
 
-	T_CHECK(id->verbs == parents_context);
-	T_OK(rdma_destroy_id(id));
-	return NULL;
+	for (fd = 3; fd < 256; fd++)
+		close(fd);
+	for (fd = 3; fd < parents_context->cmd_fd + (open_device ? 0 : 2); fd++)
+		T_EQUAL(dup(STDOUT_FILENO), fd);
+	if (open_device) {
+		own = t_open(device.name);
+		T_EQUAL(own->cmd_fd, parents_context->cmd_fd);
+		pd = T_CHECK(ibv_alloc_pd(own));
+	}
+	send_on_own_context(NULL);
+	T_CHECK(parents_context->cmd_fd >= fd + (own ? 2 : 0));
+	_exit(pd ? ibv_dealloc_pd(pd) : 0);
 }
 
 static void child_ends(void)
 {
 	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
 	int before = count_objects();
-	pthread_t thread;
 
 	parents_context = id->verbs;
-	t_wait(t_spawn(leave_everything, NULL));
-	t_wait(t_spawn(fork_again, NULL));
-	T_OK(pthread_create(&thread, NULL, same_context, NULL));
-	T_OK(pthread_join(thread, NULL));
-	t_wait(t_spawn(leave_from_thread, NULL));
-	/* The default PD is the parent's still. */
-	T_EQUAL(count_objects(), before);
 	T_OK(rdma_destroy_id(id));
 	t_wait(t_spawn(leave_everything, NULL));
+	t_wait(t_spawn(fork_again, NULL));
+	t_wait(t_spawn(leave_from_thread, NULL));
+	t_wait(t_spawn(close_everything, NULL));
+	t_wait(t_spawn(close_everything, &device));
 	T_EQUAL(count_objects(), before - 1);
 }
 

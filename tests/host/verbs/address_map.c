@@ -5,15 +5,17 @@
  * Needs: series
  * Topic: removal
  */
-#include "libibverbs/address_map.h"
+#include "libibverbs/track/address_map.c"
 #include "helpers.h"
 
 #define KEYS 2000
 #define STEPS 200000
 
-static void count_item(struct address_item *item, void *count)
+static size_t found;
+
+static void count_item(struct address_item *item)
 {
-	++*(size_t *)count;
+	found++;
 }
 
 int main(void)
@@ -23,7 +25,7 @@ int main(void)
 	static char keys[KEYS][48];
 	static bool inserted[KEYS][2];
 	static struct address_map map;
-	size_t count = 0, found = 0;
+	size_t count = 0;
 	int step, key, which;
 
 	t_seed();
@@ -37,7 +39,8 @@ int main(void)
 				model[key] = NULL;
 		} else {
 			model[key] = &items[key][which];
-			address_map_insert(&map, keys[key], model[key]);
+			free(address_map_insert(&map, keys[key], model[key],
+						address_map_reserve(&map)));
 		}
 		inserted[key][which] ^= true;
 		key = random() % KEYS;
@@ -46,8 +49,7 @@ int main(void)
 	}
 	for (key = 0; key < KEYS; key++)
 		count += !!model[key];
-	address_map_each(&map, count_item, &found);
+	address_map_destroy(&map, count_item);
 	T_EQUAL(found, count);
-	address_map_destroy(&map);
 	return 0;
 }

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
+/*
+ * Giving a forked child a kernel context of its own, behind the struct
+ * ibv_context that it inherited and that the program may have noted.
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <unistd.h>
+#include <sys/stat.h>
+
+#include "context.h"
+
+/*
+ * A daemon may have closed every descriptor, and used the numbers again. If it
+ * has opened no device since, one that names the device is still the context's.
+ */
+static bool has_its_fds(struct ibv_context *context)
+{
+	struct stat node;
+
+	return atomic_load(&verbs_opener) != verbs_epoch() &&
+	       !fstat(context->cmd_fd, &node) && S_ISCHR(node.st_mode) &&
+	       node.st_rdev == verbs_get_device(context->device)->sysfs->sysfs_cdev;
+}
+
+/* Make a kernel context, and return its command and async fds. */
+static int open_fds(struct ibv_device *device, int fds[2])
+{
+	unsigned int opener = atomic_load(&verbs_opener);
+	struct ibv_context *fresh = verbs_open_device(device, NULL);
+	int ret;
+
+	if (!fresh)
+		return errno ?: ENOMEM;
+	fds[0] = fcntl(fresh->cmd_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	fds[1] = fcntl(fresh->async_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	ret = fds[0] < 0 || fds[1] < 0 ? EMFILE : 0;
+	ibv_close_device(fresh);
+	atomic_store(&verbs_opener, opener);
+	return ret;
+}
+
+/* Returns the number under which fd's file is open afterwards. */
+static int renumber(int fd, int old_fd)
+{
+	if (dup3(fd, old_fd, O_CLOEXEC) < 0)
+		return fd;
+	close(fd);
+	return old_fd;
+}
+
+int verbs_reopen_context(struct ibv_context *context)
+{
+	struct verbs_sharing *sharing = get_sharing(context);
+	int old_fd = context->cmd_fd, fds[2] = { -1, -1 }, ret;
+	bool keep_numbers;
+
+	if (!sharing->ops)
+		return EOPNOTSUPP;
+	/* The child may mean to use or import what is left on the old one */
+	if (verbs_any_adopted(context) || get_share(context) || sharing->companions)
+		return EBUSY;
+
+	keep_numbers = has_its_fds(context);
+	ret = open_fds(context->device, fds);
+	if (!ret && sharing->ops->join) {
+		context->cmd_fd = fds[0];
+		ret = sharing->ops->join(context, -1);
+		context->cmd_fd = old_fd;
+	}
+	if (ret) {
+		if (fds[0] >= 0)
+			close(fds[0]);
+		if (fds[1] >= 0)
+			close(fds[1]);
+		return ret;
+	}
+
+	if (keep_numbers) {
+		fcntl(fds[1], F_SETFL, fcntl(context->async_fd, F_GETFL));
+		fds[0] = renumber(fds[0], old_fd);
+		fds[1] = renumber(fds[1], context->async_fd);
+	}
+	context->cmd_fd = fds[0];
+	context->async_fd = fds[1];
+	sharing->epoch = verbs_epoch();
+	return 0;
+}
