@@ -4,6 +4,7 @@ import os
 import re
 import select
 import shlex
+import shutil
 import subprocess
 import tempfile
 import time
@@ -17,9 +18,12 @@ BOOT_SECONDS = 300
 BOOT_ATTEMPTS = 3
 KERNEL_TROUBLE = re.compile(
     r"\bBUG\b|WARNING:|Oops|Call Trace:|Kernel panic|general protection fault")
+# Memory that stands for the emulated ConnectX's registers.
+CONNECTX_BAR = "memmap=16M$0x40000000"
 # Put before a command, it gives that one rxe0 and siw0.
 WITH_DEVICES = ("sh", "-c", "rdma link add rxe0 type rxe netdev net0 && "
                 'rdma link add siw0 type siw netdev net1 && exec "$@"', "sh")
+WITH_CONNECTX = ("sh", "-c", 'connectx plug && exec "$@"', "sh")
 
 
 class Lost(Error):
@@ -40,8 +44,8 @@ class Guest:
         self.console = self.share / "console"
         self.console.touch()
         self.console_seen = 0
-        (self.share / "agent").write_bytes(
-            (ROOT / "buildlib/guest-root/agent").read_bytes())
+        for name in "agent", "connectx":
+            shutil.copy(ROOT / "buildlib/guest-root" / name, self.share)
         (self.share / "checkout").write_bytes(bytes(ROOT))
 
         command = [
@@ -51,7 +55,8 @@ class Guest:
             "-m", memory, "-kernel", str(kernel.image),
             "-initrd", str(kernel.initramfs()),
             "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic "
-            "mitigations=off nokaslr no_timer_check cryptomgr.notests",
+            "mitigations=off nokaslr no_timer_check cryptomgr.notests "
+            + CONNECTX_BAR,
             "-serial", f"file:{self.console}", "-device", "virtio-serial",
             "-chardev", "stdio,id=agent,signal=off",
             "-device", "virtserialport,chardev=agent"]

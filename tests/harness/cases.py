@@ -46,6 +46,13 @@ class Case:
         """Whether it must pass on the unpatched base too."""
         return self.compiled and self.path.startswith("guest/compat/")
 
+    @property
+    def uses_rxe(self) -> bool:
+        """Whether it gets an ordinary rxe from t_plug(), as far as is seen."""
+        return self.compiled and (
+            self.argument == "rxe" or not self.argument
+            and 't_plug("rxe", 0)' in self.source.read_text())
+
     def passes_with(self, topic: str) -> bool:
         """Whether the series up to this topic is enough for it."""
         first = self.topic or list(topics.read())[0 if self.compat else -1]

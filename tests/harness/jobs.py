@@ -10,6 +10,9 @@ from .cases import Case
 
 # Builds that ./build.sh puts beside the main one.
 VARIANTS = ("asan", "static", "unpatched")
+# What the quick tier runs on the emulated ConnectX too: the four features.
+FEATURES = ("verbs/unplug", "rdmacm/errors", "import/transfer",
+            "import/removal", "rdmacm/init_qp_attr")
 
 
 @dataclass
@@ -21,12 +24,15 @@ class Job:
     compiler: Optional[Build] = None
     # Whether RDMAV_ALLOW_DISASSOC_DESTROY is set.
     variable: bool = False
+    # The kind of device that takes the place of rxe, if any.
+    for_rxe: str = ""
 
     @property
     def name(self) -> str:
         marks = {"+base": self.case.compat and self.build.enabled("UNPATCHED"),
                  "+asan": self.build.enabled("SANITIZE"),
-                 "+variable": self.variable}
+                 "+variable": self.variable,
+                 f"+{self.for_rxe}": self.for_rxe}
         return self.case.name + "".join(mark for mark in marks if marks[mark])
 
     def command(self) -> List[str]:
@@ -36,6 +42,8 @@ class Job:
         env = self.build.environment()
         if self.variable:
             env["RDMAV_ALLOW_DISASSOC_DESTROY"] = "1"
+        if self.for_rxe:
+            env["T_FOR_RXE"] = self.for_rxe
         return env
 
     def unmet_need(self) -> Optional[str]:
@@ -80,7 +88,8 @@ def needs(selected: List[Case], build: Path, once: bool) -> Dict[str, str]:
     return targets
 
 
-def plan(selected: List[Case], build: Build, once: bool) -> List[Job]:
+def plan(selected: List[Case], build: Build, once: bool,
+         for_rxe: str) -> List[Job]:
     """Every run of these cases, with the long ones first.
 
     C tests run under AddressSanitizer too, or with once, only there. A test in
@@ -98,5 +107,8 @@ def plan(selected: List[Case], build: Build, once: bool) -> List[Job]:
             runs = [*([] if once else runs), Job(case, asan)]
         if case.compat:
             runs += [replace(job, variable=True) for job in runs]
-        jobs += runs
+        jobs += [replace(job, for_rxe=for_rxe) for job in runs]
+        if once and not for_rxe and case.uses_rxe and any(
+                map(case.matches, FEATURES)):
+            jobs += [replace(job, for_rxe="connectx") for job in runs]
     return sorted(jobs, key=lambda job: -job.case.timeout)

@@ -66,6 +66,21 @@ static pid_t run_users_command(const char *variable)
 	return start(argv);
 }
 
+static pid_t run_connectx(bool adding, const char *kind)
+{
+	const char *argv[] = { "connectx", "unbind", NULL, NULL };
+
+	if (adding) {
+		argv[1] = "plug";
+		argv[2] = strstr(kind, "-ib") ? "infiniband" : NULL;
+	} else if (strstr(kind, "-crash")) {
+		argv[1] = "crash";
+	} else if (strstr(kind, "-freeze")) {
+		argv[1] = "freeze";
+	}
+	return start(argv);
+}
+
 static pid_t rdma_link(const char *verb, const struct t_device *device)
 {
 	const char *argv[] = { "rdma", "link", verb, device->name,
@@ -76,6 +91,8 @@ static pid_t rdma_link(const char *verb, const struct t_device *device)
 	if (getenv("T_DEVICE"))
 		return run_users_command(adding ? "T_REPLUG" : "T_UNPLUG");
 	t_require_guest();
+	if (device->connectx)
+		return run_connectx(adding, device->connectx);
 	if (!t_is_software(device->driver))
 		return t_standin_link(verb, device);
 	if (adding)
@@ -88,8 +105,8 @@ static pid_t rdma_link(const char *verb, const struct t_device *device)
 /* It takes the place of rxe, or of siw if it is an iWARP device. */
 static struct t_device real_device(struct t_device device, int slot)
 {
-	if (slot || strcmp(device.driver, T_CHECK(getenv("T_DRIVER"))) ||
-	    device.waits != !!getenv("T_WAITS"))
+	if (slot || device.connectx || device.waits != !!getenv("T_WAITS") ||
+	    strcmp(device.driver, T_CHECK(getenv("T_DRIVER"))))
 		t_skip("it needs another kind of device, or a second one");
 	snprintf(device.name, sizeof(device.name), "%s", getenv("T_DEVICE"));
 	device.ip = T_CHECK(getenv("T_ADDRESS"));
@@ -105,11 +122,21 @@ struct t_device t_plug(const char *kind, int slot)
 		.waits = strstr(kind, "wait"),
 	};
 
-	if (!t_is_software(kind))
+	if (!slot && !strcmp(kind, "rxe"))
+		kind = getenv("T_FOR_RXE") ?: kind;
+	if (!strncmp(kind, "connectx", strlen("connectx")))
+		device.connectx = kind;
+	else if (!t_is_software(kind))
 		device.driver = kind;
 	if (getenv("T_DEVICE"))
 		return real_device(device, slot);
 	snprintf(device.name, sizeof(device.name), "%s%d", kind, slot);
+	if (device.connectx) {
+		strcpy(device.name, "mlx5_0");
+		device.netdev = "eth0";
+		device.ip = "198.18.0.1";
+		T_OK(setenv("T_ADDRESS", device.ip, 1));
+	}
 	t_replug(&device);
 	return device;
 }
@@ -133,6 +160,19 @@ void t_await_unplug(struct t_device *device)
 	if (device->unplugger)
 		t_wait(device->unplugger);
 	device->unplugger = 0;
+}
+
+void t_rename(const char *from, const char *to)
+{
+	const char *argv[] = { "rdma", "dev", "set", from, "name", to, NULL };
+
+	t_require_guest();
+	t_wait(start(argv));
+}
+
+int t_firmware_count(const char *kind)
+{
+	return t_count_in(T_CHECK(fopen("/proc/connectx", "re")), kind);
 }
 
 struct ibv_context *t_open(const char *name)

@@ -97,12 +97,19 @@ struct t_device {
 	const char *ip;
 	/* Removal waits until every user has closed the device. */
 	bool waits;
+	/* Its kind if it is the emulated ConnectX, whose driver field says "rxe" */
+	const char *connectx;
 	pid_t unplugger;
 };
 
 /*
  * Adds a device: "rxe", "siw", "rxe-wait" or "siw-wait". slot is 0 or 1, for
- * two devices with different addresses. standin.h has the other kinds.
+ * two devices with different addresses. standin.h has the stand-ins.
+ *
+ * "connectx" is the real mlx5 driver on emulated firmware, as RoCE. With "-ib"
+ * it is InfiniBand, which has no address. t_unplug() unbinds it; with "-crash"
+ * it fails the firmware instead, and with "-freeze" the PCI slot. One of these
+ * kinds in $T_FOR_RXE takes the place of "rxe" in slot 0.
  */
 struct t_device t_plug(const char *kind, int slot);
 /* Returns once the device is gone, or at once if its removal waits. */
@@ -112,6 +119,9 @@ void t_await_unplug(struct t_device *device);
 void t_replug(struct t_device *device);
 /* For tests that add a link themselves: call it first. */
 void t_help_removal(const struct t_device *device);
+void t_rename(const char *from, const char *to);
+/* A line of /proc/connectx: a kind of object, or "faults". */
+int t_firmware_count(const char *kind);
 struct ibv_context *t_open(const char *name);
 struct sockaddr_in t_address(const struct t_device *device, int port);
 

@@ -54,9 +54,8 @@ pid_t t_standin_link(const char *verb, const struct t_device *device)
 	return 0;
 }
 
-int t_standin_count(const char *kind)
+int t_count_in(FILE *counts, const char *kind)
 {
-	FILE *counts = T_CHECK(fdopen(open_control(O_RDONLY), "r"));
 	char name[16];
 	int count;
 
@@ -65,6 +64,11 @@ int t_standin_count(const char *kind)
 	} while (strcmp(name, kind));
 	fclose(counts);
 	return count;
+}
+
+int t_standin_count(const char *kind)
+{
+	return t_count_in(T_CHECK(fdopen(open_control(O_RDONLY), "r")), kind);
 }
 
 int t_standin_doorbells(int context)

@@ -10,6 +10,8 @@
 
 /* standin.c */
 
+/* Finds the line "KIND COUNT" in a module's file, and closes that. */
+int t_count_in(FILE *counts, const char *kind);
 /* One of the lines that tests/kmod/standin/device.c lists. */
 void t_standin_control(const char *line);
 /* "add" or "delete". Returns a process to wait for, or 0 when it is done. */
