@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The errors of a device that has stopped answering, where its driver cannot
- * disassociate.
+ * The errors of a device that has stopped answering. A program that follows
+ * rdma_device_removal(7) takes ENODEV, ENXIO and EIO to mean that its device is
+ * going or coming, so the drivers' other ways of saying that become those.
  *
- * EFA's driver fails the destroy of a QP or an MR with ETIME, and later with
- * ENODEV. The kernel keeps that object, so its CQ and PD then give EBUSY. The
- * device's removal waits for the program, which could never free anything.
+ * EFA's driver cannot disassociate. It fails the destroy of a QP or an MR with
+ * ETIME, and later with ENODEV. The kernel keeps that object, so its CQ and PD
+ * then give EBUSY. The device's removal waits for the program, which could never
+ * free anything.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -33,6 +35,13 @@ static bool is_being_removed(struct ibv_device *device)
 	       !access(device->ibdev_path, F_OK);
 }
 
+static bool is_mlx5(struct ibv_device *device)
+{
+	struct verbs_sysfs_dev *sysfs_dev = verbs_get_device(device)->sysfs;
+
+	return sysfs_dev && sysfs_dev->driver_id == RDMA_DRIVER_MLX5;
+}
+
 /* Takes a failed command's error from errno; sets and returns the one to use. */
 int verbs_command_failed(struct ibv_context *context)
 {
@@ -51,7 +60,25 @@ int verbs_command_failed(struct ibv_context *context)
 		 * another, the record of objects would have refused first.
 		 */
 		error = EIO;
+	} else if (error == ENOLINK && verbs_survive_removal &&
+		   is_mlx5(context->device)) {
+		/* mlx5_core aborts each command while it resets the firmware. */
+		error = EIO;
 	}
 	errno = error;
 	return error;
+}
+
+/*
+ * Corrects errno. A removal takes the device's node, which gives ENOENT; so does
+ * a chroot, which hides sysfs too. mlx5_ib gives EAGAIN until its probe has
+ * ended, and from a firmware fault on.
+ */
+void verbs_open_failed(struct ibv_device *device)
+{
+	if (!verbs_survive_removal)
+		return;
+	if ((errno == ENOENT && !access(ibv_get_sysfs_path(), F_OK)) ||
+	    (errno == EAGAIN && is_mlx5(device)))
+		errno = ENODEV;
 }

@@ -27,11 +27,13 @@
 
 #include <ccan/array_size.h>
 #include <ccan/minmax.h>
+#include <util/cl_qmap.h>
 #include <util/util.h>
 
 #include "ibverbs.h"
 #include "monitor.h"
 
+#define PREFIX "uverbs"
 #define INTERVAL_MS 250
 /* How often to look for a device whose node we may open, before giving up */
 #define LIST_TRIES 32
@@ -44,20 +46,19 @@
 /* The part of a uevent that holds DEVNAME, counted from its end */
 #define UEVENT_TAIL 120
 
-enum entry_state {
-	/* The device cannot be opened yet. */
-	ENTRY_UNUSABLE,
-	ENTRY_USABLE,
-	/* The program has read ADDED. */
-	ENTRY_ANNOUNCED,
-};
-
+/* One of class/infiniband_verbs */
 struct entry {
+	/* In monitor->present, by its number, until it is removed */
+	cl_map_item_t item;
+	/* In monitor->unread while its event is */
 	struct list_node node;
-	char uverbs[NAME_MAX + 1];
+	char uverbs[IBV_SYSFS_NAME_MAX];
 	ino_t ino;
-	enum entry_state state;
-	bool removed;
+	/* Whether its ADDED event has been queued */
+	bool announced;
+	/* Whether this scan's readdir() gave it */
+	bool seen;
+	/* How many device lists have lacked it */
 	unsigned int tries;
 	struct ibv_device_event event;
 };
@@ -73,8 +74,11 @@ struct monitor {
 	pthread_mutex_t lock;
 	/* Kept open, so that removals show after chroot() and at RLIMIT_NOFILE */
 	DIR *class_dir;
-	/* Oldest first, which puts a device's REMOVED before its next ADDED */
-	struct list_head entries;
+	cl_qmap_t present;
+	/* Only a scan adds to it, and only when it is empty. */
+	struct list_head unread;
+	/* When the next scan is due; 0 if only after a uevent */
+	int delay_ms;
 	int retry_ms;
 };
 
@@ -186,94 +190,141 @@ static bool is_removed(struct monitor *monitor, struct entry *entry)
 	       st.st_ino != entry->ino;
 }
 
-static void free_entry(struct entry *entry)
+static struct entry *entry_of(struct monitor *monitor, cl_map_item_t *item)
 {
-	list_del(&entry->node);
-	free(entry);
+	return item == cl_qmap_end(&monitor->present) ?
+		       NULL : container_of(item, struct entry, item);
 }
 
-static void find_removals(struct monitor *monitor)
+static struct entry *next_entry(struct monitor *monitor, struct entry *entry)
 {
-	struct entry *entry, *next;
-	struct stat st;
-	bool unloaded;
-
-	if (!monitor->class_dir)
-		return;
-	/* If ib_uverbs is loaded again, it makes another directory. */
-	unloaded = is_missing(monitor, "abi_version", &st);
-
-	list_for_each_safe(&monitor->entries, entry, next, node) {
-		if (entry->removed || !(unloaded || is_removed(monitor, entry)))
-			continue;
-		entry->removed = true;
-		if (entry->state == ENTRY_UNUSABLE)
-			free_entry(entry);
-	}
-	if (unloaded) {
-		closedir(monitor->class_dir);
-		monitor->class_dir = NULL;
-	}
+	return entry_of(monitor, entry ? cl_qmap_next(&entry->item) :
+					 cl_qmap_head(&monitor->present));
 }
 
-static int add_entry(struct monitor *monitor, const char *uverbs)
+static unsigned long number_of(const char *uverbs)
 {
-	struct entry *entry;
-	struct stat st;
+	return strtoul(uverbs + strlen(PREFIX), NULL, 10);
+}
 
-	list_for_each(&monitor->entries, entry, node)
-		if (!entry->removed && !strcmp(entry->uverbs, uverbs))
-			return 0;
-	if (fstatat(dirfd(monitor->class_dir), uverbs, &st, AT_SYMLINK_NOFOLLOW))
-		return errno == ENOENT ? 0 : errno;
+static struct entry *find_entry(struct monitor *monitor, const char *uverbs)
+{
+	return entry_of(monitor,
+			cl_qmap_get(&monitor->present, number_of(uverbs)));
+}
+
+static void queue_event(struct monitor *monitor, struct entry *entry,
+			enum ibv_device_event_type type)
+{
+	entry->event.event_type = type;
+	entry->announced = true;
+	list_add_tail(&monitor->unread, &entry->node);
+}
+
+static void remove_entry(struct monitor *monitor, struct entry *entry)
+{
+	cl_qmap_remove_item(&monitor->present, &entry->item);
+	if (entry->announced)
+		queue_event(monitor, entry, IBV_DEVICE_EVENT_REMOVED);
+	else
+		free(entry);
+}
+
+static int note_entry(struct monitor *monitor, const struct dirent *dent)
+{
+	struct entry *entry = find_entry(monitor, dent->d_name);
+
+	if (entry && entry->ino == dent->d_ino) {
+		entry->seen = true;
+		return 0;
+	}
+	if (entry)
+		remove_entry(monitor, entry);
 
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
 		return ENOMEM;
-	strcpy(entry->uverbs, uverbs);
-	entry->ino = st.st_ino;
-	if (monitor->removals_only)
-		entry->state = ENTRY_ANNOUNCED;
-	list_add_tail(&monitor->entries, &entry->node);
+	memcpy(entry->uverbs, dent->d_name,
+	       strnlen(dent->d_name, sizeof(entry->uverbs) - 1));
+	entry->ino = dent->d_ino;
+	entry->announced = monitor->removals_only;
+	entry->seen = true;
+	cl_qmap_insert(&monitor->present, number_of(entry->uverbs), &entry->item);
 	monitor->retry_ms = 1;
 	return 0;
 }
 
-static int find_entries(struct monitor *monitor)
+/* Brings monitor->present up to date. After an error, call it again later. */
+static int read_class(struct monitor *monitor)
 {
+	struct entry *entry, *next;
 	struct dirent *dent;
+	struct stat st;
 	int ret = 0;
 
+	/* If ib_uverbs is loaded again, it makes another directory. */
+	if (monitor->class_dir && is_missing(monitor, "abi_version", &st)) {
+		closedir(monitor->class_dir);
+		monitor->class_dir = NULL;
+	}
 	if (!monitor->class_dir)
 		ret = open_class(monitor);
-	if (!monitor->class_dir)
-		return ret;
+	if (monitor->class_dir) {
+		rewinddir(monitor->class_dir);
+		while ((dent = readdir(monitor->class_dir)))
+			if (!strncmp(dent->d_name, PREFIX, strlen(PREFIX)))
+				ret = note_entry(monitor, dent) ?: ret;
+	}
 
-	rewinddir(monitor->class_dir);
-	while (!ret && (dent = readdir(monitor->class_dir)))
-		if (!strncmp(dent->d_name, "uverbs", strlen("uverbs")))
-			ret = add_entry(monitor, dent->d_name);
+	/* readdir() can skip a live entry while its neighbour is removed. */
+	for (entry = next_entry(monitor, NULL); entry; entry = next) {
+		next = next_entry(monitor, entry);
+		if (entry->seen)
+			entry->seen = false;
+		else if (!monitor->class_dir || is_removed(monitor, entry))
+			remove_entry(monitor, entry);
+	}
 	return ret;
 }
 
+/* Give up in the end: a device with no provider is never listed. */
+static bool is_awaited(const struct entry *entry)
+{
+	return !entry->announced && entry->tries < LIST_TRIES;
+}
+
+/* ibv_open_device() would wait five seconds for a node that it cannot open. */
 static bool may_open(const char *uverbs)
 {
 	char path[IBV_SYSFS_PATH_MAX];
+	int fd;
 
-	return check_snprintf(path, sizeof(path), RDMA_CDEV_DIR "/%s", uverbs) &&
-	       !faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS);
+	if (!check_snprintf(path, sizeof(path), RDMA_CDEV_DIR "/%s", uverbs))
+		return false;
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	return fd >= 0 && !close(fd);
 }
 
-static void describe(struct entry *entry, struct ibv_device **list)
+/* mlx5 is listed before its probe has ended, and gives no context until then. */
+static void try_device(struct monitor *monitor, struct ibv_device *device)
 {
-	for (; *list; list++) {
-		if (strcmp((*list)->dev_name, entry->uverbs))
-			continue;
-		strcpy(entry->event.name, (*list)->name);
-		entry->event.guid = ibv_get_device_guid(*list);
-		entry->event.index = ibv_get_device_index(*list);
-		entry->state = ENTRY_USABLE;
-	}
+	struct entry *entry = find_entry(monitor, device->dev_name);
+	struct ibv_context *context;
+
+	if (!entry || entry->announced)
+		return;
+	entry->tries = 0;
+	context = may_open(entry->uverbs) ? ibv_open_device(device) : NULL;
+	if (!context)
+		return;
+	ibv_close_device(context);
+	/* The list may have a later device that took this one's number. */
+	if (is_removed(monitor, entry))
+		return;
+	strcpy(entry->event.name, device->name);
+	entry->event.guid = ibv_get_device_guid(device);
+	entry->event.index = ibv_get_device_index(device);
+	queue_event(monitor, entry, IBV_DEVICE_EVENT_ADDED);
 }
 
 /*
@@ -283,40 +334,30 @@ static void describe(struct entry *entry, struct ibv_device **list)
 static bool find_usable(struct monitor *monitor)
 {
 	struct ibv_device **list = NULL;
-	struct entry *entry;
-	bool again = false;
+	struct entry *entry = NULL;
+	int i;
 
-	list_for_each(&monitor->entries, entry, node) {
-		/* Give up in the end: a device with no provider is never listed. */
-		if (entry->state != ENTRY_UNUSABLE || entry->tries == LIST_TRIES)
+	while ((entry = next_entry(monitor, entry))) {
+		if (!is_awaited(entry) || !may_open(entry->uverbs))
 			continue;
-		if (may_open(entry->uverbs)) {
-			if (!list)
-				list = ibv_get_device_list(NULL);
-			if (list && !is_removed(monitor, entry)) {
-				entry->tries++;
-				describe(entry, list);
-			}
-		}
-		again |= entry->state == ENTRY_UNUSABLE;
+		list = list ?: ibv_get_device_list(NULL);
+		if (!list)
+			return true;
+		/* try_device() takes this back if the list has the device. */
+		entry->tries++;
 	}
+	for (i = 0; list && list[i]; i++)
+		try_device(monitor, list[i]);
 	if (list)
 		ibv_free_device_list(list);
-	return again;
+
+	while ((entry = next_entry(monitor, entry)))
+		if (is_awaited(entry))
+			return true;
+	return false;
 }
 
-static struct entry *first_unread(struct monitor *monitor)
-{
-	struct entry *entry;
-
-	list_for_each(&monitor->entries, entry, node)
-		if (entry->state == ENTRY_USABLE || entry->removed)
-			return entry;
-	return NULL;
-}
-
-/* Returns the milliseconds until the next scan is due, or 0 for never. */
-static int scan(struct monitor *monitor)
+static void scan(struct monitor *monitor)
 {
 	bool again;
 	char byte;
@@ -324,23 +365,23 @@ static int scan(struct monitor *monitor)
 	while (monitor->uevent_fd >= 0 &&
 	       (recv(monitor->uevent_fd, &byte, 1, 0) >= 0 || errno == ENOBUFS))
 		;
-	find_removals(monitor);
-	again = find_entries(monitor);
+	again = read_class(monitor);
 	again |= find_usable(monitor);
-	if (!again)
-		return monitor->uevent_fd < 0 ? INTERVAL_MS : 0;
-	monitor->retry_ms = min(2 * monitor->retry_ms, INTERVAL_MS);
-	return monitor->retry_ms;
+	monitor->delay_ms = monitor->uevent_fd < 0 ? INTERVAL_MS : 0;
+	if (again) {
+		monitor->retry_ms = min(2 * monitor->retry_ms, INTERVAL_MS);
+		monitor->delay_ms = monitor->retry_ms;
+	}
 }
 
 /* An expired timer also keeps the monitor readable while events are unread. */
-static void set_timer(struct monitor *monitor, int delay_ms)
+static void set_timer(struct monitor *monitor)
 {
 	struct pollfd timer = { .fd = monitor->timer_fd, .events = POLLIN };
 	struct itimerspec when = {};
-	bool now = first_unread(monitor);
+	bool now = !list_empty(&monitor->unread);
 
-	when.it_value.tv_nsec = now ? 1 : delay_ms * 1000000L;
+	when.it_value.tv_nsec = now ? 1 : monitor->delay_ms * 1000000L;
 	if (timerfd_settime(timer.fd, 0, &when, NULL))
 		return;
 	while (now && poll(&timer, 1, INTERVAL_MS) < 0 && errno == EINTR)
@@ -350,25 +391,24 @@ static void set_timer(struct monitor *monitor, int delay_ms)
 static bool take_event(struct monitor *monitor, struct ibv_device_event *event)
 {
 	struct entry *entry;
-	int delay_ms, cancel;
+	bool found;
+	int cancel;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&monitor->lock);
-	delay_ms = scan(monitor);
-	entry = first_unread(monitor);
-	if (entry)
+	if (list_empty(&monitor->unread))
+		scan(monitor);
+	entry = list_pop(&monitor->unread, struct entry, node);
+	found = entry;
+	if (found) {
 		*event = entry->event;
-	if (entry && entry->state == ENTRY_USABLE) {
-		event->event_type = IBV_DEVICE_EVENT_ADDED;
-		entry->state = ENTRY_ANNOUNCED;
-	} else if (entry) {
-		event->event_type = IBV_DEVICE_EVENT_REMOVED;
-		free_entry(entry);
+		if (event->event_type == IBV_DEVICE_EVENT_REMOVED)
+			free(entry);
 	}
-	set_timer(monitor, delay_ms);
+	set_timer(monitor);
 	pthread_mutex_unlock(&monitor->lock);
 	pthread_setcancelstate(cancel, NULL);
-	return entry;
+	return found;
 }
 
 int ibv_get_device_event(struct ibv_device_monitor *ibv_monitor,
@@ -421,7 +461,8 @@ static int start(struct monitor *monitor)
 	monitor->uevent_fd = open_uevents();
 	if (monitor->uevent_fd >= 0 && wake_on(monitor, monitor->uevent_fd))
 		return errno;
-	set_timer(monitor, scan(monitor));
+	scan(monitor);
+	set_timer(monitor);
 	return 0;
 }
 
@@ -440,7 +481,8 @@ static struct ibv_device_monitor *create_monitor(bool removals_only)
 		.retry_ms = 1,
 	};
 	pthread_mutex_init(&monitor->lock, NULL);
-	list_head_init(&monitor->entries);
+	cl_qmap_init(&monitor->present);
+	list_head_init(&monitor->unread);
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	ret = start(monitor);
@@ -465,8 +507,8 @@ struct ibv_device_monitor *verbs_create_removal_monitor(void)
 /* This only closes, so that a forked child leaves its parent's monitor alone. */
 int ibv_destroy_device_monitor(struct ibv_device_monitor *ibv_monitor)
 {
-	struct entry *entry, *next;
 	struct monitor *monitor;
+	struct entry *entry;
 	int cancel;
 
 	if (!ibv_monitor)
@@ -484,8 +526,13 @@ int ibv_destroy_device_monitor(struct ibv_device_monitor *ibv_monitor)
 		closedir(monitor->class_dir);
 	pthread_setcancelstate(cancel, NULL);
 
-	list_for_each_safe(&monitor->entries, entry, next, node)
-		free_entry(entry);
+	while ((entry = list_pop(&monitor->unread, struct entry, node)))
+		if (entry->event.event_type == IBV_DEVICE_EVENT_REMOVED)
+			free(entry);
+	while ((entry = next_entry(monitor, NULL))) {
+		cl_qmap_remove_item(&monitor->present, &entry->item);
+		free(entry);
+	}
 	pthread_mutex_destroy(&monitor->lock);
 	free(monitor);
 	return 0;

@@ -262,7 +262,7 @@ static int use_twice(struct ibv_context *context)
 
 static void follow(void *unused)
 {
-	T_OK(follow_device(device.name, use_twice));
+	T_OK(follow_device(start().guid, use_twice));
 }
 
 static void example(void)
@@ -273,8 +273,24 @@ static void example(void)
 	T_OK(waitid(P_PID, child, &info, WSTOPPED | WEXITED));
 	T_OK(kill(child, SIGCONT));
 	remove_unused();
+	/* It returns under another name, which the example's process never saw. */
+	T_OK(kill(child, SIGSTOP));
 	t_replug(&device);
+	t_rename(device.name, "renamed");
+	T_OK(kill(child, SIGCONT));
 	t_wait(child);
+	t_rename("renamed", device.name);
+}
+
+static void rename_gives_no_event(void)
+{
+	struct ibv_device_event added = start();
+
+	t_rename(device.name, "renamed");
+	expect_nothing();
+	t_rename("renamed", device.name);
+	remove_unused();
+	T_EQUAL(expect(REMOVED).index, added.index);
 }
 
 int main(int argc, char *argv[])
@@ -287,6 +303,7 @@ int main(int argc, char *argv[])
 		T_PART(bad_calls),
 		T_PART(no_uevents),
 		T_PART(example),
+		T_PART(rename_gives_no_event),
 		T_PART(no_sysfs_and_no_descriptors),
 		T_PART(survives_fork_and_cancel),
 		{},

@@ -57,7 +57,6 @@ static void disassociate(struct ib_ucontext *ucontext)
 static int plug(const char *kind, const char *name)
 {
 	const struct standin_personality *personality = find_personality(kind);
-	static atomic_t serial;
 	struct standin_device *device;
 	struct ib_device *ib;
 	int ret;
@@ -80,7 +79,8 @@ static int plug(const char *kind, const char *name)
 	ib = &device->ib;
 	ib->dev.parent = device->parent;
 	ib->node_type = RDMA_NODE_IB_CA;
-	ib->node_guid = cpu_to_be64(0x02ULL << 56 | atomic_inc_return(&serial));
+	/* A device that returns has its old GUID, as hardware does. */
+	ib->node_guid = cpu_to_be64(0x02ULL << 56 | full_name_hash(NULL, name, strlen(name)));
 	ib->phys_port_cnt = 1;
 	ib->num_comp_vectors = 1;
 	ib->driver_def = personality->methods;
