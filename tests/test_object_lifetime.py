@@ -42,12 +42,14 @@ class ClosedObjectTest(ServerTestCase):
         refused = 0
         for resource in objects:
             for name in dir(resource):
-                if name == 'set_log_level' or name[0] == '_' and name != '__str__':
+                if name[0] == '_' and name != '__str__':
+                    continue
+                if name in ('set_log_level', 'receive_id'):
                     continue
                 for count in range(5):
                     try:
                         member = getattr(resource, name)
-                        if inspect.isroutine(member) and name != 'receive_id':
+                        if inspect.isroutine(member):
                             member(*[1] * count)
                     except PyverbsError:
                         refused += 1
@@ -92,7 +94,8 @@ class CollectedObjectTest(ServerTestCase):
             persistent = MR(imported, 64, 0)
             persistent.persist()
             handle = persistent.handle
-            cycle: List[Any] = [MR(imported, handle=original.handle), persistent]
+            cycle: List[Any] = [MR(imported, handle=original.handle),
+                                persistent]
             cycle.append(cycle)
             del cycle, persistent
             gc.collect()

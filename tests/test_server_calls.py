@@ -221,7 +221,8 @@ class HandOverTest(ServerTestCase):
 
     def test_channel_stays_open_under_a_receiver(self):
         reader = threading.Thread(target=self.assert_fails, args=[
-            errno.ECONNRESET, CMID.receive_id, self.receiver, self.server_events])
+            errno.ECONNRESET, CMID.receive_id, self.receiver,
+            self.server_events])
         reader.start()
         time.sleep(0.5)
         self.assertRaises(PyverbsUserError, self.server_events.close)
@@ -233,15 +234,16 @@ class HandOverTest(ServerTestCase):
 
         def await_input(source):
             ready = loop.create_future()
-            loop.add_reader(source, lambda: ready.done() or ready.set_result(0))
+            loop.add_reader(source,
+                            lambda: ready.done() or ready.set_result(0))
             loop.run_until_complete(asyncio.wait_for(ready, 20))
             loop.remove_reader(source)
 
         self.call()
         self.keep(self.listener.get_request()).send_id(self.sender)
         await_input(self.receiver)
-        request = self.keep(CMID.receive_id(self.receiver, self.server_events)[0])
-        request.create_qp(qp_attr())
+        request, _ = CMID.receive_id(self.receiver, self.server_events)
+        self.keep(request).create_qp(qp_attr())
         request.accept()
         await_input(self.client_events)
         self.expect_established()

@@ -365,7 +365,7 @@ static void run_demo(const char *remove_command, const char *add_command)
 
 void run_demo_if_asked(int argc, char *argv[])
 {
-	static char server_mode[] = "server";
+	char server_mode[] = "server";
 	const char *commands[2] = {};
 	char **args = alloca((argc + 1) * sizeof(*args));
 	bool asked = false, has_value;

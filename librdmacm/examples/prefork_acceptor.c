@@ -141,7 +141,7 @@ static const char *acceptor_path(char *path, size_t size)
 int start_acceptor(const struct options *options)
 {
 	char path[PATH_MAX], name[NAME_SIZE], port[16], title[] = "rdma_acceptor";
-	char *argv[] = { title, (char *)options->address, port, name, NULL };
+	char *argv[5] = { title, (char *)options->address, port, name, NULL };
 	struct pollfd link = { .events = POLLIN };
 	int fds[FD_LINK + 1], queue;
 	struct ucred peer;
