@@ -40,6 +40,7 @@ static atomic_int connections, transfers, dropped, lost_with_worker;
 struct client {
 	pthread_t thread;
 	unsigned int seed;
+	double resumed;
 	/* It stays connected, where the others hang up after a transfer or two. */
 	bool stays;
 	struct rdma_cm_id *id;
@@ -122,10 +123,16 @@ static bool transfer(struct client *client)
 	return true;
 }
 
-/* Clients that never paused would leave the emulator no time for an upgrade. */
+/*
+ * Clients that never paused would leave the emulator no time for an upgrade. On
+ * a busy host their work takes longer, and so must the pause.
+ */
 static void pause_client(struct client *client)
 {
-	usleep(rand_r(&client->seed) % 200000);
+	double worked = client->resumed ? t_now() - client->resumed : 0;
+
+	usleep(rand_r(&client->seed) % 200000 + (worked < 0.5 ? worked : 0.5) * 4e6);
+	client->resumed = t_now();
 }
 
 static void visit(struct client *client, struct rdma_event_channel *channel)
@@ -278,22 +285,26 @@ static void crash(int round)
 	T_EQUAL(status, SIGKILL);
 	start_server();
 	kill_clock++;
+	await_connection();
 }
 
 static void under_traffic(int count, void (*action)(int round))
 {
 	static struct client clients[CLIENTS];
-	int i;
+	int i, first = connections;
 
 	stopping = false;
 	for (i = 0; i < CLIENTS; i++) {
 		clients[i].seed = random();
 		clients[i].stays = !i;
+		clients[i].resumed = 0;
 		T_OK(pthread_create(&clients[i].thread, NULL, run_client,
 				    &clients[i]));
 	}
 	for (i = 0; i < count; i++) {
-		await_connection();
+		/* At least one client has connected for each round. */
+		while (connections <= first + i)
+			usleep(10000);
 		action(i);
 	}
 	await_connection();
