@@ -2,6 +2,7 @@
 """
 Test module for objects that are closed, collected or inherited.
 """
+import errno
 import gc
 import inspect
 import multiprocessing
@@ -149,3 +150,26 @@ class InheritedObjectTest(ServerTestCase):
             sys.exit(len(os.listdir('/proc/self/fd')) != before)
 
         self.in_child(open_and_drop)
+
+
+class DeadImporterTest(ServerTestCase):
+    def test_reclaim(self) -> None:
+        pd = self.shared_pd()
+        pd.context.reclaim()
+        fork = multiprocessing.get_context('fork')
+        handles = fork.SimpleQueue()
+
+        def register_and_die() -> None:
+            context = Context(name=self.dev_name)
+            mr = MR(PD(context, fd=pd.context.cmd_fd, handle=pd.handle), 64, 0)
+            handles.put(mr.handle)
+            os._exit(0)
+
+        child = fork.Process(target=register_and_die)
+        child.start()
+        child.join()
+        self.assertEqual(child.exitcode, 0)
+        handle = handles.get()
+        MR(pd, handle=handle).unimport()
+        pd.context.reclaim()
+        self.assert_fails(errno.ENOENT, MR, pd, handle=handle)

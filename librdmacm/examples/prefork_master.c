@@ -48,6 +48,7 @@ struct master {
 	/* These are valid while shared.mr is not NULL. */
 	struct shared shared;
 	struct worker workers[MAX_WORKERS];
+	int64_t reclaim_at;
 	/* The link to a new master that is starting, or -1 */
 	int successor;
 	pid_t successor_pid;
@@ -196,10 +197,21 @@ static void find_acceptor(struct master *master)
 	master->acceptor_at = now_ms() + RESTART_MS;
 }
 
+/* A dead worker's QPs stay connected, with access to the memory, until this. */
+static void reclaim(struct master *master)
+{
+	if (ibv_reclaim(master->shared.pd->context) && !is_passing(errno))
+		perror("rdma_prefork: ibv_reclaim");
+	master->reclaim_at = NEVER;
+}
+
 /* It may have ended in any way. If the device is going, the monitor will say so. */
 static void bury_worker(struct master *master, unsigned int index)
 {
 	master->workers[index].ended = true;
+	reclaim(master);
+	/* Its link may close just before it counts as dead, and it need not be our child. */
+	master->reclaim_at = now_ms() + RETRY_MS;
 	printf("master: worker %u died; replacing it\n", index);
 }
 
@@ -284,6 +296,10 @@ static int64_t start_missing(struct master *master)
 		start(master);
 	if (!master->shared.mr)
 		return earlier(next, master->start_at);
+
+	if (now_ms() >= master->reclaim_at)
+		reclaim(master);
+	next = earlier(next, master->reclaim_at);
 
 	/* A new master has the links as they were, so it replaces their workers. */
 	for (i = 0; master->successor < 0 && i < master->options->workers; i++) {

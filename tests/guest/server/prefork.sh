@@ -106,8 +106,15 @@ printf '#!/bin/sh\necho "hanging $$"\nexec sleep 1000\n' >server
 chmod +x server
 kill -USR2 $!
 await 1 hanging
+# No worker starts meanwhile, so only the master can reclaim this one's CQ.
+kill -KILL "$(last_pid worker)"
+until [ "$(count_cqs)" -eq 1 ]; do
+	test "$(grep -c 'did not take over' log)" -eq 1
+	sleep 0.1
+done
 kill -ALRM $!
 await 2 'did not take over'
+await 5 'is on port'
 while [ -e "/proc/$(sed -n 's/^hanging //p' log)" ]; do
 	sleep 0.1
 done
@@ -123,7 +130,7 @@ check_asleep "$(last_pid master)"
 rdma link delete first-wait
 await 1 'freed all'
 rdma link add second-wait type rxe netdev net0
-await 6 'is on port'
+await 7 'is on port'
 client_when_open
 
 # The workers end with a master that is killed; the acceptor lets go by itself.
