@@ -15,13 +15,14 @@ OLD, NEW = sys.argv[1:3]
 OPTIONS = ["-w1", "-s1", "-d", "rxe0"]
 
 
-def start(build: str, *command: str, **streams: Any) -> subprocess.Popen[str]:
-    env = {**os.environ, "LD_LIBRARY_PATH": f"{build}/lib"}
+def start(libs: str, *command: str, **streams: Any) -> subprocess.Popen[str]:
+    """With no folder of libraries, each program finds its own build's."""
+    env = {**os.environ, "LD_LIBRARY_PATH": libs}
     return subprocess.Popen(command, env=env, text=True, **streams)
 
 
 def passer(build: str, job: str, end: socket.socket) -> subprocess.Popen[str]:
-    return start(build, f"{OLD}/tests/bench/passer", job, stdin=end)
+    return start(f"{build}/lib", f"{OLD}/tests/bench/passer", job, stdin=end)
 
 
 class HandOver(unittest.TestCase):
@@ -52,7 +53,7 @@ class HandOver(unittest.TestCase):
             with tempfile.TemporaryDirectory() as folder:
                 path = f"{folder}/server"
                 os.symlink(f"{running}/bin/rdma_prefork", path)
-                with start(running, path, *OPTIONS, "server", "192.0.2.1",
+                with start("", path, *OPTIONS, "server", "192.0.2.1",
                            stdout=subprocess.PIPE) as master:
                     assert master.stdout
                     try:
@@ -61,7 +62,7 @@ class HandOver(unittest.TestCase):
                         os.symlink(f"{comer}/bin/rdma_prefork", path)
                         master.send_signal(signal.SIGUSR2)
                         self.await_line(master.stdout, "did not take over")
-                        self.assertEqual(start(comer, path, *OPTIONS, "client",
+                        self.assertEqual(start("", path, *OPTIONS, "client",
                                                "192.0.2.1").wait(), 0)
                     finally:
                         master.terminate()

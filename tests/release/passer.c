@@ -34,6 +34,7 @@ int main(int argc, char *argv[])
 		return rdma_send_id(STDIN_FILENO, pair.listener, "hello", 6) ? errno : 0;
 	}
 	t_advance(&pair, T_REQUESTED);
+	rdma_destroy_qp(pair.server);
 	T_OK(rdma_send_id(STDIN_FILENO, pair.server, "hello", 6));
 	t_cm_expect(pair.active, RDMA_CM_EVENT_ESTABLISHED);
 	return 0;
