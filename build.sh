@@ -179,7 +179,7 @@ test)
 	;;
 test-matrix) test_matrix "$@" ;;
 bench)
-	"$top/buildlib/install-packages" lean build guest
+	"$top/buildlib/install-packages" lean build guest test
 	build "" test-programs
 	build unpatched test-programs
 	exec "$top/buildlib/guest" --build "$(folder)" --timeout 3600 "$top/tests/bench/run" "$@"

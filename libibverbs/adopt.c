@@ -9,19 +9,13 @@
 
 #include "objects.h"
 
-static void adopt(struct ibv_context *context, struct verbs_domain *domain,
-		  enum verbs_adoption adoption)
-{
-	atomic_store(&domain->adopted, adoption);
-	verbs_count(context, -1);
-}
-
 struct ibv_pd *verbs_alloc_adopted_pd(struct ibv_context *context)
 {
 	struct ibv_pd *pd = ibv_alloc_pd(context);
 
 	if (pd)
-		adopt(context, verbs_domain_at(context, pd->handle), VERBS_ADOPTED_PD);
+		verbs_adopt(context, verbs_domain_at(context, pd->handle),
+			    VERBS_ADOPTED_PD);
 	return pd;
 }
 
@@ -44,7 +38,7 @@ struct ibv_xrcd *verbs_open_adopted_xrcd(struct ibv_context *context,
 	}
 	atomic_store(&domain->object, xrcd);
 	atomic_store(&domain->epoch, verbs_epoch());
-	adopt(context, domain, VERBS_ADOPTED_XRCD);
+	verbs_adopt(context, domain, VERBS_ADOPTED_XRCD);
 	return xrcd;
 }
 
@@ -58,7 +52,7 @@ void verbs_close_owned(struct ibv_context *context)
 	struct verbs_domain *domain;
 	void *object;
 
-	while ((domain = verbs_any_adopted(context))) {
+	while ((domain = verbs_domain_search(context, NULL))) {
 		object = atomic_load(&domain->object);
 		/* A forked child leaves its parent's alone */
 		if (atomic_load(&domain->epoch) == verbs_epoch()) {

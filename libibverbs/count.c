@@ -1,39 +1,10 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The counters of a context, and its table of PDs. The table only grows, so
- * that threads can read it while another adds a block.
+ * The counters of a context, and its table of PDs.
  */
 #include <stdlib.h>
 
-#include "ibverbs.h"
-
-#define BLOCK_SIZE 32
-
-struct verbs_domain_block {
-	_Atomic(struct verbs_domain_block *) next;
-	/* The handles that it holds, divided by BLOCK_SIZE */
-	uint32_t number;
-	struct verbs_domain domains[BLOCK_SIZE];
-};
-
-/*
- * Destructors often close a device before its last objects. The context is
- * then freed memory, which upstream only reads, so do not write to it.
- */
-static bool is_closed(struct ibv_context *context)
-{
-	return context->cmd_fd < 0;
-}
-
-void verbs_count(struct ibv_context *context, long change)
-{
-	while (context && !is_closed(context)) {
-		struct verbs_counts *counts = get_counts(context);
-
-		context = counts->outer;
-		atomic_fetch_add(&counts->objects, change);
-	}
-}
+#include "count.h"
 
 void verbs_context_get(struct ibv_context *context)
 {
@@ -42,7 +13,7 @@ void verbs_context_get(struct ibv_context *context)
 
 void verbs_context_put(struct ibv_context *context)
 {
-	while (context && !is_closed(context)) {
+	while (context && !verbs_is_closed(context)) {
 		/* Read these first: at zero, another thread may close it */
 		struct verbs_counts *counts = get_counts(context);
 		verbs_context_fn *idle = atomic_load(&counts->idle);
@@ -56,10 +27,7 @@ void verbs_context_put(struct ibv_context *context)
 
 void verbs_count_mr(struct ibv_pd *pd)
 {
-	struct verbs_domain *domain = verbs_domain_used(pd->context, pd);
-
-	if (domain)
-		atomic_fetch_add(&domain->users, 1);
+	verbs_domain_use(verbs_domain_used(pd->context, pd), 1);
 	verbs_count(pd->context, 1);
 }
 
@@ -73,31 +41,11 @@ void verbs_context_on_idle(struct ibv_context *context, verbs_context_fn *idle)
 	atomic_store(&get_counts(context)->idle, idle);
 }
 
-struct verbs_domain *verbs_domain_at(struct ibv_context *context,
-				     uint32_t handle)
-{
-	uint32_t number = handle / BLOCK_SIZE;
-	struct verbs_domain_block *block = atomic_load(
-		&get_counts(context)->buckets[number % VERBS_DOMAIN_BUCKETS]);
-
-	while (block && block->number != number)
-		block = atomic_load(&block->next);
-	return block ? &block->domains[handle % BLOCK_SIZE] : NULL;
-}
-
-struct verbs_domain *verbs_domain_of(struct ibv_context *context,
-				     const void *object, uint32_t handle)
-{
-	struct verbs_domain *domain = verbs_domain_at(context, handle);
-
-	return domain && atomic_load(&domain->object) == object ? domain : NULL;
-}
-
 struct verbs_domain *verbs_domain_add(struct ibv_context *context,
 				      uint32_t handle)
 {
 	struct verbs_counts *counts = get_counts(context);
-	unsigned int bucket = handle / BLOCK_SIZE % VERBS_DOMAIN_BUCKETS;
+	unsigned int bucket = handle / VERBS_DOMAIN_BLOCK % VERBS_DOMAIN_BUCKETS;
 	struct verbs_domain_block *first, *block;
 	struct verbs_domain *domain;
 
@@ -109,7 +57,7 @@ struct verbs_domain *verbs_domain_add(struct ibv_context *context,
 		block = calloc(1, sizeof(*block));
 		if (!block)
 			return NULL;
-		block->number = handle / BLOCK_SIZE;
+		block->number = handle / VERBS_DOMAIN_BLOCK;
 		atomic_store(&block->next, first);
 		if (!atomic_compare_exchange_strong(&counts->buckets[bucket],
 						    &first, block))
@@ -117,9 +65,8 @@ struct verbs_domain *verbs_domain_add(struct ibv_context *context,
 	}
 }
 
-/* The entry of this object or, given NULL, of any that is adopted. */
-static struct verbs_domain *search(struct ibv_context *context,
-				   const void *object)
+struct verbs_domain *verbs_domain_search(struct ibv_context *context,
+					 const void *object)
 {
 	struct verbs_domain_block *block;
 	struct verbs_domain *domain;
@@ -129,24 +76,18 @@ static struct verbs_domain *search(struct ibv_context *context,
 		for (block = atomic_load(&get_counts(context)->buckets[i]); block;
 		     block = atomic_load(&block->next))
 			for (domain = block->domains;
-			     domain < block->domains + BLOCK_SIZE; domain++)
+			     domain < block->domains + VERBS_DOMAIN_BLOCK; domain++)
 				if (object ? atomic_load(&domain->object) == object :
 					     atomic_load(&domain->adopted))
 					return domain;
 	return NULL;
 }
 
-struct verbs_domain *verbs_domain_used(struct ibv_context *context,
-				       const struct ibv_pd *pd)
+void verbs_adopt(struct ibv_context *context, struct verbs_domain *domain,
+		 enum verbs_adoption adoption)
 {
-	if (atomic_load(&get_counts(context)->dangling))
-		return search(context, pd);
-	return verbs_domain_at(context, pd->handle);
-}
-
-struct verbs_domain *verbs_any_adopted(struct ibv_context *context)
-{
-	return search(context, NULL);
+	atomic_store(&domain->adopted, adoption);
+	verbs_count(context, adoption ? -1 : 1);
 }
 
 void verbs_counts_free(struct ibv_context *context)

@@ -24,7 +24,7 @@ static struct epoch_page unwiped;
 static atomic_uintptr_t chosen_page;
 static atomic_uint last_epoch;
 
-static struct epoch_page *map_page(void)
+static __attribute__((noinline)) struct epoch_page *map_page(void)
 {
 	int saved_errno = errno;
 	struct epoch_page *page;

@@ -42,7 +42,7 @@ static int on_context(struct verbs_create *create, struct ibv_context *context)
 	return verbs_create_begin(create, context, NULL, NULL, 0);
 }
 
-static int on_pd(struct verbs_create *create, struct ibv_pd *pd,
+static inline int on_pd(struct verbs_create *create, struct ibv_pd *pd,
 		 struct verbs_parent other)
 {
 	struct verbs_parent parents[] = { { pd, pd->context }, other };
@@ -57,7 +57,7 @@ static int typed(struct verbs_create *create, enum verbs_record_type type)
 	return 0;
 }
 
-static int for_mr(struct verbs_create *create, struct ibv_pd *pd,
+static inline int for_mr(struct verbs_create *create, struct ibv_pd *pd,
 		  struct verbs_parent other)
 {
 	return on_pd(create, pd, other) ?: typed(create, VERBS_RECORD_MR);
@@ -96,10 +96,9 @@ static bool reclaimed_for(struct ibv_context *context, int error)
 }
 
 /* An owner may close an idle context, so keep it busy while call runs. */
-#define PINNED(owner, object, call)                                            \
+#define PINNED_IF(wanted, object, call)                                        \
 	({                                                                     \
-		struct ibv_context *context = (owner);                         \
-		bool pinned = get_counts(context)->owned;                      \
+		bool pinned = (wanted) && get_counts(context)->owned;          \
 		int result;                                                    \
 		if (pinned)                                                    \
 			verbs_context_get(context);                            \
@@ -112,10 +111,16 @@ static bool reclaimed_for(struct ibv_context *context, int error)
 #define RETRIED(call)                                                          \
 	({                                                                     \
 		int error = (call);                                            \
-		error && reclaimed_for(context, error) ? (call) : error;       \
+		if (unlikely(error) && reclaimed_for(context, error))          \
+			error = (call);                                        \
+		error;                                                         \
 	})
 
-#define GUARDED(owner, object, call) PINNED(owner, object, RETRIED(call))
+#define GUARDED(owner, object, call)                                           \
+	({                                                                     \
+		struct ibv_context *context = (owner);                         \
+		PINNED_IF(true, object, RETRIED(call));                        \
+	})
 
 #define COUNTED(op, object, pd)                                                \
 	({                                                                     \
@@ -166,20 +171,14 @@ static void unimport_pd(struct ibv_pd *pd)
  */
 #define DESTROY_DOMAIN(owner, object, domain, call)                            \
 	({                                                                     \
+		struct ibv_context *context = (owner);                         \
 		int adopted = (domain) ? atomic_load(&(domain)->adopted) : 0;  \
 		int ret;                                                       \
-		if (adopted) {                                                 \
-			struct ibv_context *context = (owner);                 \
-			verbs_count(context, 1);                               \
-			atomic_store(&(domain)->adopted, VERBS_NOT_ADOPTED);   \
-			ret = check_unused(context, object) ?: (call);         \
-			if (ret) {                                             \
-				atomic_store(&(domain)->adopted, adopted);     \
-				verbs_count(context, -1);                      \
-			}                                                      \
-		} else {                                                       \
-			ret = PINNED(owner, object, call);                     \
-		}                                                              \
+		if (adopted)                                                   \
+			verbs_adopt(context, domain, VERBS_NOT_ADOPTED);       \
+		ret = PINNED_IF(!adopted, object, call);                       \
+		if (adopted && ret)                                            \
+			verbs_adopt(context, domain, adopted);                 \
 		ret;                                                           \
 	})
 
@@ -196,8 +195,7 @@ static int dealloc_counted_pd(struct ibv_pd *pd, struct verbs_domain *domain,
 			      bool spare_persistent)
 {
 	struct ibv_context *context = pd->context;
-	struct verbs_record *record =
-		get_records(context) ? verbs_record_find(context, pd) : NULL;
+	struct verbs_record *record = verbs_record_of(context, pd);
 	struct verbs_destroy destroy = { .context = context, .record = record };
 	bool used = has_users(domain);
 	int ret;
@@ -315,7 +313,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	struct ibv_ah *ah = provider(pd->context)->create_ah(pd, attr);
 
 	if (ah)
-		verbs_context_get(pd->context);
+		verbs_count(pd->context, 1);
 	return ah;
 }
 
@@ -324,8 +322,10 @@ static int destroy_ah(struct ibv_ah *ah)
 	struct ibv_context *context = ah->context;
 	int ret = provider(context)->destroy_ah(ah);
 
-	if (!ret)
+	if (!ret && get_counts(context)->owned)
 		verbs_context_put(context);
+	else if (!ret)
+		verbs_count(context, -1);
 	return ret;
 }
 
@@ -351,12 +351,16 @@ static int for_import(struct verbs_create *create, struct ibv_context *context,
 /* Returns NULL with errno if there is no memory for its entry. */
 static struct ibv_pd *enter_pd(struct ibv_context *context, struct ibv_pd *pd)
 {
-	struct verbs_domain *domain = pd ? verbs_domain_add(context, pd->handle) : NULL;
+	struct verbs_domain *domain;
 
+	if (!pd)
+		return NULL;
+	domain = verbs_domain_at(context, pd->handle) ?:
+		 verbs_domain_add(context, pd->handle);
 	if (domain) {
 		atomic_store(&domain->object, pd);
 		atomic_store(&domain->epoch, verbs_epoch());
-	} else if (pd) {
+	} else {
 		provider(context)->dealloc_pd(pd);
 		errno = ENOMEM;
 		pd = NULL;

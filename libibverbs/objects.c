@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * The one place where an object's counters, record and ledger entry meet.
+ * Keeping an object's record and its ledger entry in step with it.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -48,14 +48,9 @@ int verbs_prepare_record(struct verbs_create *create,
 static void use_pd(struct ibv_context *context, struct verbs_record *record,
 		   struct ibv_pd *pd)
 {
-	struct verbs_domain *domain;
-
 	if (record)
-		domain = record->domain = verbs_domain_of(context, pd, pd->handle);
-	else
-		domain = verbs_domain_used(context, pd);
-	if (domain)
-		atomic_fetch_add(&domain->users, 1);
+		record->domain = verbs_domain_of(context, pd, pd->handle);
+	verbs_domain_use(record ? record->domain : verbs_domain_used(context, pd), 1);
 }
 
 static struct verbs_domain *used_pd(struct ibv_context *context,
@@ -70,10 +65,7 @@ static struct verbs_domain *used_pd(struct ibv_context *context,
 void verbs_move_mr(struct ibv_mr *mr, struct verbs_record *record,
 		   struct ibv_pd *pd)
 {
-	struct verbs_domain *old = used_pd(mr->context, record, verbs_pd_of_mr(mr));
-
-	if (old)
-		atomic_fetch_sub(&old->users, 1);
+	verbs_domain_use(used_pd(mr->context, record, verbs_pd_of_mr(mr)), -1);
 	if (record) {
 		record->domain = NULL;
 		verbs_record_reparent(record, pd);
@@ -82,12 +74,15 @@ void verbs_move_mr(struct ibv_mr *mr, struct verbs_record *record,
 		use_pd(mr->context, record, pd);
 }
 
-static void add_record(struct verbs_record *record, void *object,
-		       uint32_t *handle)
+void verbs_finish_record(struct verbs_create *create, void *object,
+			 uint32_t *handle)
 {
+	struct verbs_record *record = create->record;
 	int saved_errno = errno;
 
 	if (object) {
+		if (create->pd)
+			use_pd(create->context, record, create->pd);
 		record->handle = handle;
 		verbs_record_add(record, object);
 		if (handle && !record->imported)
@@ -99,29 +94,10 @@ static void add_record(struct verbs_record *record, void *object,
 	errno = saved_errno;
 }
 
-void verbs_create_end(struct verbs_create *create, void *object,
-		      uint32_t *handle)
+int verbs_begin_recorded(struct verbs_destroy *destroy)
 {
-	if (object) {
-		verbs_count(create->context, 1);
-		if (create->pd)
-			use_pd(create->context, create->record, create->pd);
-	}
-	if (create->record)
-		add_record(create->record, object, handle);
-}
-
-int verbs_destroy_begin(struct verbs_destroy *destroy,
-			struct ibv_context *context, void *object,
-			struct ibv_pd *pd)
-{
-	struct verbs_record *record =
-		get_records(context) ? verbs_record_find(context, object) : NULL;
-
-	destroy->context = context;
-	destroy->record = record;
-	destroy->domain = used_pd(context, record, pd);
-	return record ? verbs_unlist_begin(&destroy->unlisting, record) : 0;
+	destroy->domain = destroy->record->domain;
+	return verbs_unlist_begin(&destroy->unlisting, destroy->record);
 }
 
 void verbs_unimport_begin(struct verbs_destroy *destroy,
@@ -136,19 +112,11 @@ void verbs_unimport_begin(struct verbs_destroy *destroy,
 		verbs_ledger_remove(record);
 }
 
-int verbs_destroy_end(struct verbs_destroy *destroy, int ret)
+void verbs_end_recorded(struct verbs_destroy *destroy, int ret)
 {
-	if (destroy->record) {
-		verbs_unlist_end(&destroy->unlisting, destroy->record, ret);
-		if (!ret) {
-			verbs_share_drop_hold(destroy->record);
-			verbs_record_remove(destroy->record);
-		}
-	}
+	verbs_unlist_end(&destroy->unlisting, destroy->record, ret);
 	if (ret)
-		return ret;
-	if (destroy->domain)
-		atomic_fetch_sub(&destroy->domain->users, 1);
-	verbs_count(destroy->context, -1);
-	return 0;
+		return;
+	verbs_share_drop_hold(destroy->record);
+	verbs_record_remove(destroy->record);
 }

@@ -43,11 +43,23 @@ struct verbs_destroy {
 	struct verbs_unlisting unlisting;
 };
 
-/* objects.c */
-bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b);
+/* objects.c: the parts of those four for a context that has records */
 int verbs_prepare_record(struct verbs_create *create,
 			 const struct verbs_parent *parents,
 			 unsigned int num_parents);
+void verbs_finish_record(struct verbs_create *create, void *object,
+			 uint32_t *handle);
+int verbs_begin_recorded(struct verbs_destroy *destroy);
+void verbs_end_recorded(struct verbs_destroy *destroy, int ret);
+
+bool verbs_same_kernel_context(struct ibv_context *a, struct ibv_context *b);
+
+static inline struct verbs_record *verbs_record_of(struct ibv_context *context,
+						   const void *object)
+{
+	return unlikely(get_records(context) != NULL) ?
+		       verbs_record_find(context, object) : NULL;
+}
 
 /* EINVAL if a parent is of another kernel context. This also sets errno. */
 static inline int verbs_create_begin(struct verbs_create *create,
@@ -56,25 +68,53 @@ static inline int verbs_create_begin(struct verbs_create *create,
 				     const struct verbs_parent *parents,
 				     unsigned int num_parents)
 {
-	bool plain = !get_records(context);
-	unsigned int i;
+	unsigned int i = 0;
 
 	*create = (struct verbs_create){ .context = context, .pd = pd };
-	for (i = 0; i < num_parents; i++)
-		plain &= !parents[i].context || parents[i].context == context;
-	return plain ? 0 : verbs_prepare_record(create, parents, num_parents);
+	while (i < num_parents &&
+	       (parents[i].context == context || !parents[i].context))
+		i++;
+	if (unlikely(i < num_parents || get_records(context)))
+		return verbs_prepare_record(create, parents, num_parents);
+	return 0;
 }
 
 /* object is NULL if the create failed, and handle if the kernel has none. */
-void verbs_create_end(struct verbs_create *create, void *object,
-		      uint32_t *handle);
+static inline void verbs_create_end(struct verbs_create *create, void *object,
+				    uint32_t *handle)
+{
+	if (unlikely(create->record != NULL))
+		verbs_finish_record(create, object, handle);
+	else if (object && create->pd)
+		verbs_domain_use(verbs_domain_used(create->context, create->pd), 1);
+	if (object)
+		verbs_count(create->context, 1);
+}
 
 /* pd is what the create was given. */
-int verbs_destroy_begin(struct verbs_destroy *destroy,
-			struct ibv_context *context, void *object,
-			struct ibv_pd *pd);
+static inline int verbs_destroy_begin(struct verbs_destroy *destroy,
+				      struct ibv_context *context, void *object,
+				      struct ibv_pd *pd)
+{
+	destroy->context = context;
+	destroy->record = verbs_record_of(context, object);
+	if (unlikely(destroy->record != NULL))
+		return verbs_begin_recorded(destroy);
+	destroy->domain = pd ? verbs_domain_used(context, pd) : NULL;
+	return 0;
+}
+
 /* Takes the destroy's result, and returns it. */
-int verbs_destroy_end(struct verbs_destroy *destroy, int ret);
+static inline int verbs_destroy_end(struct verbs_destroy *destroy, int ret)
+{
+	if (unlikely(destroy->record != NULL))
+		verbs_end_recorded(destroy, ret);
+	if (ret)
+		return ret;
+	verbs_domain_use(destroy->domain, -1);
+	verbs_count(destroy->context, -1);
+	return 0;
+}
 
 /* The begin of an unimport, which leaves the kernel's object alone. */
 void verbs_unimport_begin(struct verbs_destroy *destroy,

@@ -58,7 +58,8 @@ int verbs_reopen_context(struct ibv_context *context)
 	if (!sharing->ops)
 		return EOPNOTSUPP;
 	/* The child may mean to use or import what is left on the old one */
-	if (verbs_any_adopted(context) || get_share(context) || sharing->companions)
+	if (verbs_domain_search(context, NULL) || get_share(context) ||
+	    sharing->companions)
 		return EBUSY;
 
 	keep_numbers = has_its_fds(context);

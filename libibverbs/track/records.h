@@ -12,8 +12,8 @@
 
 #include <ccan/list.h>
 
+#include "../count.h"
 #include "../epoch.h"
-#include "../ibverbs.h"
 #include "address_map.h"
 
 /* The types that another process can import, and the rest */

@@ -6,7 +6,6 @@
 #include "holder.h"
 
 static struct t_device device = { .ip = "192.0.2.1" };
-static struct ibv_mr *imported;
 
 static long transfer(void)
 {
@@ -28,26 +27,12 @@ static long obey(const char *word, int a, int b)
 		t_me.fd = t_agent_fd(&creator, b);
 		return t_import(0);
 	}
-	if (!strcmp(word, "make"))
-		return t_make_objects(0) ?: t_me.mr->handle;
-	if (!strcmp(word, "destroy"))
-		return t_destroy_objects(0);
-	if (!strcmp(word, "import_mr")) {
-		imported = ibv_import_mr(t_me.pd, a);
-		return imported ? 0 : errno;
-	}
-	if (!strcmp(word, "dereg_imported"))
-		return ibv_dereg_mr(imported);
 	if (!strcmp(word, "transfer"))
 		return transfer();
 	if (!strcmp(word, "dealloc"))
 		return t_dealloc(0);
-	if (!strcmp(word, "pds"))
-		return t_count_handles(t_me.fd, UVERBS_OBJECT_PD);
-	if (!strcmp(word, "qps"))
-		return t_count_handles(t_me.fd, UVERBS_OBJECT_QP);
-	T_OK(strcmp(word, "mrs"));
-	return t_count_handles(t_me.fd, UVERBS_OBJECT_MR);
+	T_OK(strcmp(word, "pds"));
+	return t_count_handles(t_me.fd, UVERBS_OBJECT_PD);
 }
 
 int main(int argc, char *argv[])

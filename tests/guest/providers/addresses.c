@@ -118,8 +118,8 @@ static long fail_to_destroy_qp(long unused)
 	return ibv_destroy_qp(t_me.qp);
 }
 
-/* A QP that is no longer listed stays, so the rings that it works on must too. */
-static void spare_rings(void)
+/* A QP whose destroy failed is reclaimed too, and before its rings. */
+static void failed_destroy(void)
 {
 	int faults = t_standin_count("faults"), qps = t_standin_count("qp");
 	struct t_agent agent;
@@ -130,7 +130,8 @@ static void spare_rings(void)
 	T_EQUAL(t_call(&agent, fail_to_destroy_qp, 0), ENOMEM);
 	t_agent_kill(&agent);
 	T_OK(t_dealloc(0));
-	T_EQUAL(t_standin_count("qp"), qps + 1);
+	T_EQUAL(t_standin_count("qp"), qps);
+	T_CHECK(!t_pd_lives());
 	T_EQUAL(t_standin_count("faults"), faults);
 }
 
@@ -190,7 +191,7 @@ int main(int argc, char *argv[])
 		if (run(way))
 			T_FAIL("way %d gave two processes one page", way);
 	reclaim();
-	spare_rings();
+	failed_destroy();
 	t_export(0);
 	t_wait(t_spawn(borrow_inherited, NULL));
 	two_creators();

@@ -136,7 +136,8 @@ static void close_with_last(const char *name, enum kind kind)
 
 	context = t_open(name);
 	pd = T_CHECK(ibv_alloc_pd(context));
-	verbs_context_own(context, close_idle);
+	verbs_context_own(context, NULL);
+	verbs_context_on_idle(context, close_idle);
 	object = T_CHECK(create(kind));
 	T_OK(ibv_dealloc_pd(pd));
 	if (!context)
