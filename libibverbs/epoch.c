@@ -60,6 +60,11 @@ unsigned int verbs_epoch(void)
 	return atomic_load(&page->epoch);
 }
 
+atomic_uint *verbs_epoch_word(void)
+{
+	return &get_page()->epoch;
+}
+
 bool verbs_epoch_sees_forks(void)
 {
 	return get_page() != &unwiped;

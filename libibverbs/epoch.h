@@ -19,6 +19,9 @@
  */
 unsigned int verbs_epoch(void);
 
+/* For a fast path: holds verbs_epoch(), or 0 until the process has called that. */
+atomic_uint *verbs_epoch_word(void);
+
 /* False before Linux 4.14, where a child has its parent's epoch. */
 bool verbs_epoch_sees_forks(void);
 

@@ -7,19 +7,11 @@
 #define _GNU_SOURCE
 #include <config.h>
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <sys/socket.h>
 
-ssize_t __read_chk(int fd, void *buf, size_t len, size_t size);
-ssize_t __recv_chk(int fd, void *buf, size_t len, size_t size, int flags);
-ssize_t __recvfrom_chk(int fd, void *buf, size_t len, size_t size, int flags,
-		       struct sockaddr *addr, socklen_t *addrlen);
-int __poll_chk(struct pollfd *fds, nfds_t nfds, int timeout, size_t size);
-int __ppoll_chk(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout,
-		const sigset_t *sigmask, size_t size);
+#include "preload_fortify.h"
 
 static void check_fits(size_t count, size_t room)
 {

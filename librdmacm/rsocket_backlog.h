@@ -10,9 +10,9 @@
 #include <stdbool.h>
 
 struct rs_backlog {
-	int *fds; /* the pair: the end to read, and the end to write */
 	_Atomic(int) count;
 	_Atomic(int) err;
+	int *fds; /* the pair: the end to read, and the end to write */
 };
 
 /* These two block while the pair is full, and need SIGPIPE to be blocked. */

@@ -23,6 +23,7 @@
 struct rs_holds {
 	void *socket; /* contains this struct, and goes with its last reference */
 	fastlock_t *sleep_lock;
+
 	_Atomic(void *) sleeper; /* identifies the thread that has sleep_lock */
 	_Atomic(int) count;
 	_Atomic(int) refcnt; /* the open socket, and each hold */
@@ -35,8 +36,8 @@ void rs_holds_init(struct rs_holds *holds, void *socket, fastlock_t *sleep_lock)
 void rs_holds_put(struct rs_holds *holds);
 
 /* Take a hold, if this thread has none, and end the one that it has here. */
-void rs_hold(struct rs_holds *holds);
-void rs_end_hold(struct rs_holds *holds);
+__attribute__((cold)) void rs_hold(struct rs_holds *holds);
+__attribute__((cold)) void rs_end_hold(struct rs_holds *holds);
 
 /*
  * Call these around a sleep with sleep_lock held. If the thread never wakes, the

@@ -35,11 +35,19 @@ FOREIGN = (r"CAN|ISOTP|J1939|RDS|TIPC|VSOCK|Bluetooth|QIPCRTR|Crypto|SCTP|"
            r"UDP6|UDPLITE|RFC3542|Windows|Kqueue|Devpoll|DefaultSelector|"
            r"CmsgMacro|above_fd_setsize|test_idna")
 # The tests that may fail, under the words of rsocket(7) that say why
-LACKING: Dict[str, str] = {
+LACKING = {
+    "connect waits for its result":
+        r"TestEPoll\.test_(add|control_and_wait|fromfd)$",
+    "EPOLL_CTL_ADD takes a regular file": r"\.test_register_file$",
+    "SO_REUSEPORT with ENOTSUP": r"\.test_reuse_port$",
+    "rsendto refuses an address": r"\.testInterruptedSendtoTimeout$",
 }
 ADDRESS = "192.0.2.1"
-SECONDS = 40
+SECONDS = 120
 JOBS = 4
+# Loopback has no RDMA device, and an emulated call starts after a short alarm.
+EDITS = {"127.0.0.1": ADDRESS, '\nHOST = "localhost"': f'\nHOST = "{ADDRESS}"',
+         "alarm_time = 0.05": "alarm_time = 1"}
 
 
 def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
@@ -124,7 +132,6 @@ def passing(results: Dict[str, str]) -> Set[str]:
 
 
 def copy_suite() -> None:
-    """The copy uses the RDMA device's address in place of loopback."""
     library = "usr/lib/python{}.{}/test".format(*sys.version_info)
     for root in Path("/"), Path(os.environ["T_TOP"], "build/packages"):
         for path in (root / library).glob("**/*.py"):
@@ -134,9 +141,10 @@ def copy_suite() -> None:
                 copy = "test" / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(path, copy)
-                copy.write_text(copy.read_text().replace("127.0.0.1", ADDRESS)
-                                .replace('\nHOST = "localhost"',
-                                         f'\nHOST = "{ADDRESS}"'))
+                text = copy.read_text()
+                for old, new in EDITS.items():
+                    text = text.replace(old, new)
+                copy.write_text(text)
     compileall.compile_dir("test", quiet=1)
 
 

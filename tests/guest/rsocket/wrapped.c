@@ -4,7 +4,10 @@
  *    do on the kernel's sockets
  * Cases: kernel preloaded
  */
+#ifdef __OPTIMIZE__
 #undef _FORTIFY_SOURCE
+#define _FORTIFY_SOURCE 2
+#endif
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -14,14 +17,6 @@
 #include <sys/time.h>
 
 #include "preload.h"
-
-ssize_t __read_chk(int fd, void *buf, size_t len, size_t size);
-ssize_t __recv_chk(int fd, void *buf, size_t len, size_t size, int flags);
-ssize_t __recvfrom_chk(int fd, void *buf, size_t len, size_t size, int flags,
-		       struct sockaddr *addr, socklen_t *addrlen);
-int __poll_chk(struct pollfd *fds, nfds_t nfds, int timeout, size_t size);
-int __ppoll_chk(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout,
-		const sigset_t *sigmask, size_t size);
 
 static struct t_device device;
 static int listener, client, server;
@@ -62,17 +57,19 @@ static void deliver(int from, const char *text)
 	T_EQUAL(poll(&entry, 1, 20000), 1);
 }
 
+/* A length that the compiler cannot know makes it call __read_chk() and so on. */
 static void fortified(void)
 {
 	struct pollfd entry = { .fd = server, .events = POLLIN };
 	struct timespec none = {};
+	volatile size_t one = 1;
 
-	T_OK(__poll_chk(&entry, 1, 0, sizeof(entry)));
-	T_OK(__ppoll_chk(&entry, 1, &none, NULL, sizeof(entry)));
+	T_OK(poll(&entry, one, 0));
+	T_OK(ppoll(&entry, one, &none, NULL));
 	deliver(client, "abc");
-	T_EQUAL(__read_chk(server, got, 1, 1), 1);
-	T_EQUAL(__recv_chk(server, got + 1, 1, 1, 0), 1);
-	T_EQUAL(__recvfrom_chk(server, got + 2, 1, 1, 0, NULL, NULL), 1);
+	T_EQUAL(read(server, got, one), 1);
+	T_EQUAL(recv(server, got + 1, one, 0), 1);
+	T_EQUAL(recvfrom(server, got + 2, one, 0, NULL, NULL), 1);
 	T_OK(memcmp(got, "abc", 3));
 }
 
