@@ -40,6 +40,9 @@ static int check_arguments(struct ibv_context *context, int fd, uint32_t handle)
 		return errno;
 	if (!get_sharing(context)->ops)
 		return EOPNOTSUPP;
+	/* The caller means the parent's file, and its handle would fit ours too */
+	if (fd == context->cmd_fd && get_sharing(context)->reopener == verbs_epoch())
+		return ESTALE;
 	if (fstat(context->cmd_fd, &ours))
 		return errno;
 	if (!S_ISCHR(theirs.st_mode) || theirs.st_rdev != ours.st_rdev)

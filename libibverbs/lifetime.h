@@ -55,9 +55,10 @@ void verbs_close_owned(struct ibv_context *context);
 
 /*
  * Move an idle context that was inherited through fork() onto a kernel context
- * of this process. Returns 0, or an errno with the context as it was.
+ * of this process. known says that the program may have noted it. Returns 0, or
+ * an errno with the context as it was.
  */
-int verbs_reopen_context(struct ibv_context *context);
+int verbs_reopen_context(struct ibv_context *context, bool known);
 
 /* Let verbs_flush_qps() move the QP to the error state, until it is destroyed. */
 void verbs_qp_allow_flush(struct ibv_qp *qp);

@@ -358,6 +358,8 @@ static struct ibv_pd *enter_pd(struct ibv_context *context, struct ibv_pd *pd)
 	domain = verbs_domain_at(context, pd->handle) ?:
 		 verbs_domain_add(context, pd->handle);
 	if (domain) {
+		/* A forked child may have destroyed what was on the handle's last PD */
+		atomic_store(&domain->users, 0);
 		atomic_store(&domain->object, pd);
 		atomic_store(&domain->epoch, verbs_epoch());
 	} else {

@@ -8,7 +8,9 @@
 
 static int reclaim_if_shared(struct ibv_context *context)
 {
-	return verbs_is_shared(context) ? verbs_reclaim_context(context) : 0;
+	if (!verbs_is_shared(context))
+		return 0;
+	return verbs_lease_guard_forks() ?: verbs_reclaim_context(context);
 }
 
 int ibv_reclaim(struct ibv_context *context)

@@ -10,17 +10,22 @@
 
 #include "context.h"
 
-/*
- * A daemon may have closed every descriptor, and used the numbers again. If it
- * has opened no device since, one that names the device is still the context's.
- */
+/* A daemon may have closed every descriptor, and used the numbers again. */
 static bool has_its_fds(struct ibv_context *context)
 {
 	struct stat node;
 
-	return atomic_load(&verbs_opener) != verbs_epoch() &&
-	       !fstat(context->cmd_fd, &node) && S_ISCHR(node.st_mode) &&
+	return !fstat(context->cmd_fd, &node) && S_ISCHR(node.st_mode) &&
 	       node.st_rdev == verbs_get_device(context->device)->sysfs->sysfs_cdev;
+}
+
+/* No counter shows an event loop on the async fd, or another thread's call. */
+static bool may_be_in_use(struct ibv_context *context)
+{
+	struct stat tasks;
+
+	return fcntl(context->async_fd, F_GETFL) & O_NONBLOCK ||
+	       stat("/proc/self/task", &tasks) || tasks.st_nlink > 3;
 }
 
 /* Make a kernel context, and return its command and async fds. */
@@ -49,7 +54,7 @@ static int renumber(int fd, int old_fd)
 	return old_fd;
 }
 
-int verbs_reopen_context(struct ibv_context *context)
+int verbs_reopen_context(struct ibv_context *context, bool known)
 {
 	struct verbs_sharing *sharing = get_sharing(context);
 	int old_fd = context->cmd_fd, fds[2] = { -1, -1 }, ret;
@@ -63,6 +68,10 @@ int verbs_reopen_context(struct ibv_context *context)
 		return EBUSY;
 
 	keep_numbers = has_its_fds(context);
+	/* A device that this process has opened may have taken the numbers */
+	if (keep_numbers && (atomic_load(&verbs_opener) == verbs_epoch() ||
+			     (known && may_be_in_use(context))))
+		return EBUSY;
 	ret = open_fds(context->device, fds);
 	if (!ret && sharing->ops->join) {
 		context->cmd_fd = fds[0];
@@ -85,5 +94,6 @@ int verbs_reopen_context(struct ibv_context *context)
 	context->cmd_fd = fds[0];
 	context->async_fd = fds[1];
 	sharing->epoch = verbs_epoch();
+	sharing->reopener = sharing->epoch;
 	return 0;
 }

@@ -16,17 +16,24 @@ int verbs_sharing_lock(struct ibv_context *context)
 	return cancel_state;
 }
 
+/* Forgets it first, since another thread may fork at any point. */
+static void drop_lease(struct verbs_share *share)
+{
+	struct verbs_lease *lease = share->lease;
+
+	share->lease = NULL;
+	if (lease)
+		verbs_lease_close(lease);
+}
+
 /* A creator keeps no lease between calls, unless it holds something. */
 void verbs_sharing_unlock(struct ibv_context *context, int cancel_state)
 {
 	struct verbs_share *share = get_share(context);
 	int saved_errno = errno;
 
-	if (share && share->lease && !atomic_load(&share->slot) &&
-	    !atomic_load(&share->holds.count)) {
-		verbs_lease_close(share->lease);
-		share->lease = NULL;
-	}
+	if (share && !atomic_load(&share->slot) && !atomic_load(&share->holds.count))
+		drop_lease(share);
 	verbs_mutex_unlock(&get_sharing(context)->lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
@@ -35,9 +42,7 @@ void verbs_sharing_unlock(struct ibv_context *context, int cancel_state)
 static void give_up(struct verbs_share *share)
 {
 	atomic_store(&share->slot, 0);
-	if (share->lease)
-		verbs_lease_close(share->lease);
-	share->lease = NULL;
+	drop_lease(share);
 	verbs_holds_forget(share);
 	free(share->groups);
 	share->groups = NULL;

@@ -49,7 +49,8 @@ static int dealloc_holder(struct verbs_share *share, struct ibv_pd *pd,
 		record->hold = NULL;
 	}
 
-	if (!verbs_pd_is_abandoned(share, handle) || verbs_turn_take(share))
+	/* Only a reclaim shows whether the PD's creator is a dead importer */
+	if (verbs_pd_is_held(share, handle) || verbs_turn_take(share))
 		return 0;
 	if (share->lease)
 		verbs_share_reclaim(share);

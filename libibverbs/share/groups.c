@@ -67,7 +67,7 @@ static bool read_group(struct verbs_share *share, struct verbs_range place,
 static struct verbs_group *find_place(struct verbs_share *share,
 				      const struct verbs_group *group)
 {
-	struct verbs_group *unused = NULL, *groups = share->groups;
+	struct verbs_group *unused = NULL, *groups = share->groups, *grown;
 	size_t i;
 
 	for (i = 0; i < share->num_groups; i++) {
@@ -78,13 +78,15 @@ static struct verbs_group *find_place(struct verbs_share *share,
 	}
 	if (unused || i == SHARE_NUM_GROUPS)
 		return unused;
-	groups = realloc(groups, (i + 1) * sizeof(*groups));
-	if (!groups)
+	/* A child that another thread forks meanwhile frees what it finds here */
+	share->groups = NULL;
+	grown = realloc(groups, (i + 1) * sizeof(*groups));
+	share->groups = grown ?: groups;
+	if (!grown)
 		return NULL;
-	groups[i] = (struct verbs_group){};
-	share->groups = groups;
+	grown[i] = (struct verbs_group){};
 	share->num_groups++;
-	return &groups[i];
+	return &grown[i];
 }
 
 /* ibv_attach_mcast() or ibv_detach_mcast(), in an enrolled importer. */

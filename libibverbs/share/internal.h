@@ -64,6 +64,8 @@ struct verbs_sharing {
 	_Atomic(struct verbs_share *) share;
 	/* verbs_epoch() of the process whose mappings and async fd it has */
 	unsigned int epoch;
+	/* The same, of one that has put a kernel context of its own behind it */
+	unsigned int reopener;
 	/* Contexts that imports opened because this one was in use */
 	struct ibv_context *companions;
 	struct ibv_context *next_companion;

@@ -98,10 +98,21 @@ void verbs_ledger_add(struct verbs_record *record)
 	record->listed = !mark_entry(record->context, *record->handle, true);
 }
 
+/* Gives ENOENT if another holder has destroyed the MR, and so cleared it. */
 int verbs_ledger_remove(struct verbs_record *record)
 {
+	int saved_errno = errno, ret = 0;
+
 	if (!record->listed || record->epoch != verbs_epoch())
 		return 0;
+	if (record->type == VERBS_RECORD_MR)
+		ret = verbs_check_mr(record->item.key);
+	/* EINVAL: an object of another type has the handle now */
+	if (ret == ENOENT || ret == EINVAL) {
+		errno = ENOENT;
+		return ENOENT;
+	}
+	errno = saved_errno;
 	return mark_entry(record->context, *record->handle, false);
 }
 

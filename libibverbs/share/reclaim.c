@@ -119,7 +119,9 @@ static void reclaim_handle(struct reclaim *reclaim,
 	if (!slot ||
 	    (goes_last(share, type) && reclaim->busy_slots[slot / 8] & 1 << slot % 8))
 		return;
+	/* A hold may outlast its MR, whose handle a QP then takes */
 	if (reclaim->any_kept &&
+	    (type->object == UVERBS_OBJECT_MR || type->object == UVERBS_OBJECT_DM) &&
 	    verbs_is_locked(share_fd(share), share_byte(share->id, SHARE_KEPT, handle)))
 		return;
 

@@ -56,6 +56,14 @@ int verbs_unlist_begin(struct verbs_unlisting *unlisting,
 	return ret;
 }
 
+/* Whether a destroy that gave this error has left the object under its handle. */
+static bool has_stayed(struct verbs_record *record, int error)
+{
+	if (record->type == VERBS_RECORD_MR)
+		return !verbs_check_mr(record->item.key);
+	return error == EBUSY || record->type == VERBS_RECORD_OTHER;
+}
+
 /* Another holder may have destroyed our MR or DM, or made the MR persistent. */
 static void relist_own(struct verbs_record *record, int error)
 {
@@ -63,15 +71,14 @@ static void relist_own(struct verbs_record *record, int error)
 	int cancel_state;
 
 	if (record->type != VERBS_RECORD_MR) {
-		if (error == EBUSY || record->type == VERBS_RECORD_OTHER)
+		if (has_stayed(record, error))
 			verbs_ledger_add(record);
 		return;
 	}
 	share = verbs_share_begin(record->context, &cancel_state);
 	if (!share)
 		return;
-	if (!verbs_check_mr(record->item.key) &&
-	    !verbs_is_persistent(share, record->item.key))
+	if (has_stayed(record, error) && !verbs_is_persistent(share, record->item.key))
 		verbs_ledger_add(record);
 	verbs_share_end(share, cancel_state);
 }
@@ -89,7 +96,8 @@ void verbs_unlist_end(struct verbs_unlisting *unlisting,
 			verbs_unmark_persistent(share, unlisting->handle);
 		/* A living maker may be destroying it now, without the turn */
 		if (ret && unlisting->owner &&
-		    !verbs_slot_is_alive(share, unlisting->owner))
+		    !verbs_slot_is_alive(share, unlisting->owner) &&
+		    has_stayed(record, ret))
 			share_mark(share, share_entry(share->id, unlisting->owner,
 						      unlisting->handle), true);
 		verbs_share_end(share, unlisting->cancel_state);

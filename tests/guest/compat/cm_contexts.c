@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 
 #include "cm.h"
@@ -184,24 +185,94 @@ static void inherited_context(void)
 static void bind_to_known(void *arg)
 {
 	struct ibv_context *context = arg;
-	int fd = context->async_fd;
+	int fd = context->async_fd, flags = fcntl(fd, F_GETFL);
 
 	bind_in_child(context);
 	T_EQUAL(context->async_fd, fd);
-	T_CHECK(fcntl(fd, F_GETFL) & O_NONBLOCK);
+	T_EQUAL(fcntl(fd, F_GETFL), flags);
 }
 
-/* A server notes its contexts, and frees the list before it daemonises. */
-static void known_context(void)
+static void open_and_bind(void *context)
+{
+	T_OK(ibv_close_device(t_open(device.name)));
+	bind_to_known(context);
+}
+
+static struct ibv_context *note_context(void)
 {
 	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
 	struct ibv_context *known = list[0];
 
 	rdma_free_devices(list);
+	return known;
+}
+
+/* A server notes its contexts, and frees the list before it daemonises. */
+static void known_context(void)
+{
+	struct ibv_context *known = note_context();
+
+	t_wait(t_spawn(bind_to_known, known));
+	t_wait(t_spawn(open_and_bind, known));
 	t_set_nonblocking(known->async_fd);
 	t_wait(t_spawn(bind_to_known, known));
 	t_bound_id(NULL, &device, RDMA_PS_TCP);
 	t_wait(t_spawn(bind_to_known, known));
+}
+
+/* The flushed receives overrun the CQ. */
+static void raise_event(void)
+{
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+	struct ibv_cq *cq = T_CHECK(ibv_create_cq(id->verbs, 1, NULL, NULL, 0));
+	struct ibv_qp *qp = t_create_qp(id->pd, cq, IBV_QPT_RC);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	struct ibv_recv_wr *bad, wr = {};
+	int i;
+
+	t_connect(&device, qp, t_create_qp(id->pd, cq, IBV_QPT_RC));
+	for (i = 0; i < 4; i++)
+		T_OK(ibv_post_recv(qp, &wr, &bad));
+	T_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+}
+
+static void *read_event(void *context)
+{
+	struct ibv_async_event event;
+
+	T_OK(ibv_get_async_event(context, &event));
+	return NULL;
+}
+
+static void watch_by_thread(void *context)
+{
+	pthread_t thread;
+
+	T_OK(pthread_create(&thread, NULL, read_event, context));
+	usleep(300000);
+	raise_event();
+	T_OK(pthread_join(thread, NULL));
+}
+
+static void watch_by_epoll(void *arg)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	struct ibv_context *context = arg;
+	int fd = epoll_create1(0);
+
+	t_set_nonblocking(context->async_fd);
+	T_OK(epoll_ctl(fd, EPOLL_CTL_ADD, context->async_fd, &event));
+	raise_event();
+	T_EQUAL(epoll_wait(fd, &event, 1, T_PATIENCE_MS), 1);
+}
+
+/* A child starts to watch a context before it makes its first id. */
+static void watched_context(void)
+{
+	struct ibv_context *known = note_context();
+
+	t_wait(t_spawn(watch_by_thread, known));
+	t_wait(t_spawn(watch_by_epoll, known));
 }
 
 /* DPDK sets the aliases for programs that know nothing of them. */
@@ -262,6 +333,7 @@ int main(void)
 		T_PART(default_pd_after_list),
 		T_PART(inherited_context),
 		T_PART(known_context),
+		T_PART(watched_context),
 		T_PART(aliases_start_no_thread),
 		T_PART(close_then_remove),
 		T_PART(removed_context),

@@ -211,6 +211,55 @@ static void creator_of_other_threads(void)
 	t_wait(t_spawn(use_and_finish, NULL));
 }
 
+static long make_own_pd(long unused)
+{
+	t_me.pd = T_CHECK(ibv_alloc_pd(t_me.context));
+	t_make_objects(0);
+	return t_me.pd->handle;
+}
+
+static void pd_of_a_dead_worker(void)
+{
+	struct t_agent worker;
+	struct ibv_pd *pd;
+
+	t_export(0);
+	worker = start_worker();
+	pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_call(&worker, make_own_pd, 0)));
+	t_agent_kill(&worker);
+	T_OK(ibv_dealloc_pd(pd));
+	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_PD), 1);
+	finish();
+}
+
+static void *reclaim_until_replaced(void *unused)
+{
+	while (!shared->replaced) {
+		T_OK(ibv_reclaim(t_me.context));
+		usleep(200);
+	}
+	return NULL;
+}
+
+static void import_inherited(void *unused)
+{
+	_exit(!ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
+}
+
+static void fork_beside_reclaim(void)
+{
+	pthread_t thread;
+	int i;
+
+	t_export(0);
+	T_OK(pthread_create(&thread, NULL, reclaim_until_replaced, NULL));
+	for (i = 0; i < 60; i++)
+		t_wait(t_spawn(import_inherited, NULL));
+	shared->replaced = true;
+	T_OK(pthread_join(thread, NULL));
+	finish();
+}
+
 static long join_groups(long count)
 {
 	struct ibv_qp *qp = t_create_qp(t_me.pd, t_me.cq, IBV_QPT_UD);
@@ -306,9 +355,11 @@ int main(int argc, char *argv[])
 		T_PART(handle_reused),
 		T_PART(creator_of_other_threads),
 		T_PART(qp_in_the_way),
+		T_PART(pd_of_a_dead_worker),
 		/* siw has no groups or windows, and the rest is no driver's doing */
 		T_PART(multicast),
 		T_PART(window_in_the_way),
+		T_PART(fork_beside_reclaim),
 		T_PART(slow_reclaim),
 		T_PART(beside_a_crowd),
 		{},
