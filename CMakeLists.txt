@@ -9,7 +9,8 @@
 #  -DUNPATCHED=1
 #      Build that release without the series, for comparison.
 #  -DSANITIZE=1
-#      Build with AddressSanitizer and with asserts.
+#      Build with AddressSanitizer and with asserts; with the value "thread",
+#      ThreadSanitizer.
 #  -DSERIES_TREE=dir
 #      Where the git work tree goes (default: src in the build folder).
 
@@ -25,7 +26,7 @@ set(BASE "${DEFAULT_BASE}" CACHE STRING "Upstream release to build on")
 set(SERIES_TREE "${PROJECT_BINARY_DIR}/src" CACHE PATH "Git work tree")
 set(TOPIC "" CACHE STRING "The last topic to apply (default: all)")
 option(UNPATCHED "Build the release without the series")
-option(SANITIZE "Build with AddressSanitizer and asserts")
+set(SANITIZE OFF CACHE STRING "1 for AddressSanitizer and asserts, or thread")
 
 set(CHECKOUT checkout --base "${BASE}" --tree "${SERIES_TREE}")
 if (UNPATCHED)
@@ -67,8 +68,12 @@ endif()
 if (SANITIZE)
   # No build type of CMake's own has optimisation without NDEBUG.
   set(CMAKE_BUILD_TYPE Debug CACHE STRING "" FORCE)
-  add_compile_options(-O1 -fsanitize=address -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address)
+  set(SANITIZER address)
+  if (SANITIZE STREQUAL thread)
+    set(SANITIZER thread)
+  endif()
+  add_compile_options(-O1 -fsanitize=${SANITIZER} -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SANITIZER})
 endif()
 
 # pyverbs goes where the interpreter looks only if that is under the prefix.

@@ -53,6 +53,12 @@ class Case:
             self.argument == "rxe" or not self.argument
             and 't_plug("rxe", 0)' in self.source.read_text())
 
+    @property
+    def threaded(self) -> bool:
+        """Whether it starts threads, itself or through t_block()."""
+        return self.compiled and bool(re.search(
+            r"\b(pthread_create|t_block)\(", self.source.read_text()))
+
     def passes_with(self, topic: str) -> bool:
         """Whether the series up to this topic is enough for it."""
         first = self.topic or list(topics.read())[0 if self.compat else -1]

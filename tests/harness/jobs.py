@@ -9,7 +9,7 @@ from lifecycle.build import Build
 from .cases import Case
 
 # Builds that ./build.sh puts beside the main one.
-VARIANTS = ("asan", "static", "unpatched")
+VARIANTS = ("asan", "static", "tsan", "unpatched")
 # What the quick tier runs on the emulated ConnectX too: the four features.
 FEATURES = ("verbs/unplug", "rdmacm/errors", "import/transfer",
             "import/removal", "rdmacm/init_qp_attr")
@@ -31,6 +31,7 @@ class Job:
     def name(self) -> str:
         marks = {"+base": self.case.compat and self.build.enabled("UNPATCHED"),
                  "+asan": self.build.enabled("SANITIZE"),
+                 "+tsan": self.build.cache.get("SANITIZE") == "thread",
                  "+variable": self.variable,
                  f"+{self.for_rxe}": self.for_rxe}
         return self.case.name + "".join(mark for mark in marks if marks[mark])

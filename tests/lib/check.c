@@ -24,6 +24,15 @@ const char *__asan_default_suppressions(void)
 }
 #endif
 
+#ifdef __SANITIZE_THREAD__
+/* A report must fail the test even in a child that is killed, or calls _exit(). */
+const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+	return "halt_on_error=1 die_after_fork=0 report_thread_leaks=0";
+}
+#endif
+
 void t_fail(const char *file, int line, const char *format, ...)
 {
 	va_list args;
