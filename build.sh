@@ -5,16 +5,18 @@ set -euo pipefail
 usage() {
 	cat <<'EOF'
 usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
-       ./build.sh [--unpatched | --asan] [COMMAND]
+       ./build.sh [--unpatched | --asan | --tsan] [COMMAND]
 
   build [TARGET...]  build in place, in build/ (the default)
-  demo               show a server that stays up, on a real kernel, under QEMU
+  demo [mlx5]        show a server that stays up, on a real kernel, under QEMU;
+                     with mlx5, through a firmware fault on the real driver
   test               run the linters, and every test once
   test NAME...       run those tests on every kind of build (see test --list)
   test-matrix [NAME...]
                      the same on every base and kernel; it takes hours
   bench [PART...]    measure it beside the unpatched release, in the guest
-  guest COMMAND...   run a command against the build in the QEMU guest
+  guest [--connectx] COMMAND...
+                     run a command against the build in the QEMU guest
   deb [12|13]        build Debian packages, in build/packages/
   rpm                build a source RPM there, and rebuild it as a check
   test-deb [12|13]   upgrade a clean Debian to those packages, run it, go back
@@ -22,10 +24,12 @@ usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
   on i386 [NAME...]  run the guest's C tests as a 32-bit build
   on arm64           cross-compile with -Werror
   test-release       run the last release's programs with ours, and beside them
+  test-toolchains    compile with GCC 8 and with glibc 2.17, from conda-forge
   each-patch         compile the series at every patch
 
   --unpatched        use upstream's release alone, in build/unpatched/
   --asan             use AddressSanitizer and asserts, in build/asan/
+  --tsan             use ThreadSanitizer, in build/tsan/
 
 TOPIC stops the series after a topic of buildlib/topics, in build/topic-NAME/.
 RDMA_CORE_SOURCE names a tarball, checkout or git URL to use instead of
@@ -54,6 +58,7 @@ build() {
 	tree=$(folder)/src
 	case $1 in
 	asan) flags+=(-DSANITIZE=1 "${lean[@]}") ;;
+	tsan) flags+=(-DSANITIZE=thread "${lean[@]}") ;;
 	demo) flags+=("${lean[@]}") ;;
 	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 -DCMAKE_BUILD_TYPE=Release "${lean[@]}") ;;
 	unpatched)
@@ -102,7 +107,11 @@ test_matrix() {
 		[ $# -gt 0 ] || cell "" test host
 		for kernel in 6.1 6.12 newest; do
 			cell $kernel test "${@:-guest}"
+			[ $# -eq 0 ] || continue
+			cell $kernel --asan test --on connectx guest
+			cell $kernel --asan test --on connectx-ib guest/verbs guest/import
 		done
+		[ $# -gt 0 ] || cell "" --tsan test --threaded guest
 	done
 	[ ${#failed[@]} -eq 0 ] || printf 'failed: %s\n' "${failed[@]}"
 	[ ${#failed[@]} -eq 0 ]
@@ -126,18 +135,22 @@ step() {
 }
 
 demo() {
-	local dir log guest
+	local dir log guest targets=(demo-programs)
 	if [ -n "$TOPIC" ] || [ "$variant" = unpatched ]; then
 		echo "build.sh: the demo needs the whole series; leave out TOPIC and --unpatched" >&2
 		exit 2
 	fi
 	dir=$(folder "${variant:-demo}")
 	log=$(folder)/demo.log
-	guest=("$top/buildlib/guest" --build "$dir" --no-standins)
+	guest=("$top/buildlib/guest" --build "$dir" --modules unplug)
+	if [[ " $* " == *" mlx5 "* ]]; then
+		guest[-1]+=,connectx
+		targets+=(mlx5)
+	fi
 	mkdir -p "$(folder)"
 	: >"$log"
 	step "1/4 Installing packages (the log is $log)" "$top/buildlib/install-packages" lean guest
-	step "2/4 Building the libraries, rxe, siw and rdma_prefork" build "${variant:-demo}" demo-programs
+	step "2/4 Building the libraries and rdma_prefork" build "${variant:-demo}" "${targets[@]}"
 	step "3/4 Preparing the guest's kernel" "${guest[@]}" --prepare
 	echo "4/4 Running the demo in the guest"
 	exec "${guest[@]}" "$top/tests/guest/demo.sh" "$@"
@@ -150,7 +163,7 @@ if [ -n "$TOPIC" ] && ! grep -qxF "[$TOPIC]" "$top/buildlib/topics"; then
 fi
 variant=
 case ${1:-} in
---unpatched | --asan)
+--unpatched | --asan | --tsan)
 	variant=${1#--}
 	shift
 	;;
@@ -171,7 +184,7 @@ guest)
 demo) demo "$@" ;;
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
-	"$top/buildlib/install-packages" lean build guest test
+	"$top/buildlib/install-packages" lean build compile guest test
 	"$top/buildlib/unpack-packages"
 	[ $# -gt 0 ] || set -- --once
 	build_for_tests "$@"
@@ -200,6 +213,14 @@ test-release)
 	"$top/buildlib/install-packages" lean build guest
 	build "" test-programs
 	exec "$top/tests/release/run" "$(folder)"
+	;;
+test-toolchains)
+	"$top/buildlib/install-packages" lean compile
+	"$top/buildlib/series" checkout --tree "$(folder)/src" --topic "$TOPIC"
+	for toolchain in gcc-8 glibc-2.17; do
+		"$top/buildlib/compile-as" $toolchain "$(folder)/src" "$(folder compile)/$toolchain"
+		echo "The series compiles with $toolchain"
+	done
 	;;
 each-patch)
 	"$top/buildlib/install-packages" lean build

@@ -147,8 +147,7 @@ static void take_device_events(struct master *master)
 /* What a device answers while it is being removed, reset or added */
 static bool is_passing(int error)
 {
-	return error == EAGAIN || error == EIO || error == ENODEV ||
-	       error == ENOENT || error == ENOLINK || error == ENXIO;
+	return error == ENODEV || error == ENXIO || error == EIO;
 }
 
 static void start(struct master *master)

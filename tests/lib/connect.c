@@ -55,8 +55,37 @@ static void move_qp(struct rdma_cm_id *id, struct ibv_qp *qp,
 	}
 }
 
-struct t_link t_connect(const struct t_device *device, struct ibv_qp *active,
-			struct ibv_qp *passive)
+/* With no subnet manager and no address, the CM cannot find a path. */
+static void connect_by_lid(struct ibv_qp *qp, struct ibv_qp *peer)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+		.port_num = 1,
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = peer->qp_num,
+		.ah_attr = { .dlid = 1, .port_num = 1 },
+		.max_rd_atomic = 1,
+		.max_dest_rd_atomic = 1,
+		.timeout = 14,
+		.retry_cnt = 7,
+		.rnr_retry = 7,
+	};
+
+	T_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX |
+			   IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	T_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+			   IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MIN_RNR_TIMER |
+			   IBV_QP_MAX_DEST_RD_ATOMIC));
+	attr.qp_state = IBV_QPS_RTS;
+	T_OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_TIMEOUT |
+			   IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+			   IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static struct t_link connect_by_cm(const struct t_device *device,
+				   struct ibv_qp *active, struct ibv_qp *passive)
 {
 	bool iwarp = active->context->device->transport_type ==
 		     IBV_TRANSPORT_IWARP;
@@ -107,11 +136,21 @@ struct t_link t_connect(const struct t_device *device, struct ibv_qp *active,
 	return link;
 }
 
+struct t_link t_connect(const struct t_device *device, struct ibv_qp *active,
+			struct ibv_qp *passive)
+{
+	if (device->ip)
+		return connect_by_cm(device, active, passive);
+	connect_by_lid(active, passive);
+	connect_by_lid(passive, active);
+	return (struct t_link){};
+}
+
 void t_disconnect(struct t_link *link)
 {
 	int i;
 
-	for (i = 0; i < 2; i++) {
+	for (i = 0; i < 2 && link->id[i]; i++) {
 		T_OK(rdma_destroy_id(link->id[i]));
 		rdma_destroy_event_channel(link->channel[i]);
 	}

@@ -11,6 +11,8 @@
 
 #include "standin.h"
 
+#define CONNECTX_ADDRESS "198.18.0.1"
+
 void t_require_guest(void)
 {
 	if (getenv("T_DEVICE") || access("/run/modules/unplug.ko", F_OK))
@@ -134,8 +136,8 @@ struct t_device t_plug(const char *kind, int slot)
 	if (device.connectx) {
 		strcpy(device.name, "mlx5_0");
 		device.netdev = "eth0";
-		device.ip = "198.18.0.1";
-		T_OK(setenv("T_ADDRESS", device.ip, 1));
+		T_OK(setenv("T_ADDRESS", CONNECTX_ADDRESS, 1));
+		device.ip = strstr(kind, "-ib") ? NULL : CONNECTX_ADDRESS;
 	}
 	t_replug(&device);
 	return device;
@@ -192,6 +194,8 @@ struct ibv_context *t_open(const char *name)
 
 struct sockaddr_in t_address(const struct t_device *device, int port)
 {
+	if (!device->ip)
+		t_skip("it needs a device with an IP address");
 	return (struct sockaddr_in){
 		.sin_family = AF_INET,
 		.sin_port = htons(port),

@@ -36,6 +36,12 @@ static long tear_down(long unused)
 	return 0;
 }
 
+static long set_handle(long handle)
+{
+	t_me.handle = handle;
+	return 0;
+}
+
 static long receive(long socket)
 {
 	before = t_usage();
@@ -60,11 +66,11 @@ int main(int argc, char *argv[])
 	before = t_usage();
 
 	t_export(0);
-	T_EQUAL(t_me.handle, 0);
 	t_make_objects(0);
 	for (i = 0; i < T_COUNT(agents); i++) {
 		t_send_fd(pair[0], t_me.fd);
 		t_call(&agents[i], receive, pair[1]);
+		t_call(&agents[i], set_handle, t_me.handle);
 		T_OK(t_call(&agents[i], i ? t_import : import_beside_own_pd, 0));
 		t_call(&agents[i], t_make_objects, 0);
 	}

@@ -129,6 +129,8 @@ static void clean_up(void)
 
 	/* A listener's QP cannot reach INIT; then each destroy fails in turn. */
 	t_advance(&pair, T_LISTENING);
+	/* mlx5 sends one more command for a context's first QP. */
+	T_ERRNO(rdma_create_qp(pair.listener, NULL, &attr), -1, EINVAL);
 	for (skip = 5; skip < 8; skip++) {
 		t_fail_command(skip, ETIME);
 		T_ERRNO(rdma_create_qp(pair.listener, NULL, &attr), -1, EINVAL);
