@@ -18,6 +18,9 @@
 
 #include "preload.h"
 
+/* The tests' library has a write() and an ioctl() that go straight to the kernel. */
+#define NEXT(call) ((typeof(&call))dlsym(RTLD_NEXT, #call))
+
 static struct t_device device;
 static int listener, client, server;
 static char got[20000];
@@ -53,7 +56,7 @@ static void deliver(int from, const char *text)
 {
 	struct pollfd entry = { .fd = server, .events = POLLIN };
 
-	T_EQUAL(write(from, text, strlen(text)), strlen(text));
+	T_EQUAL(NEXT(write)(from, text, strlen(text)), strlen(text));
 	T_EQUAL(poll(&entry, 1, 20000), 1);
 }
 
@@ -112,7 +115,7 @@ static void signal_masks(void)
 		T_OK(wait_with_mask(call, NULL, 0));
 		T_OK(raise(SIGUSR1));
 		T_ERRNO(wait_with_mask(call, &usual, 20), -1, EINTR);
-		T_EQUAL(write(client, "x", 1), 1);
+		T_EQUAL(NEXT(write)(client, "x", 1), 1);
 		T_EQUAL(wait_with_mask(call, &usual, 20), 1);
 		T_EQUAL(read(server, got, 1), 1);
 	}
@@ -123,13 +126,13 @@ static void ioctls(void)
 {
 	int on = 1, count;
 
-	T_OK(ioctl(server, FIONBIO, &on));
+	T_OK(NEXT(ioctl)(server, FIONBIO, &on));
 	T_ERRNO(read(server, got, 1), -1, EAGAIN);
 	deliver(client, "abc");
-	T_OK(ioctl(server, FIONREAD, &count));
+	T_OK(NEXT(ioctl)(server, FIONREAD, &count));
 	T_EQUAL(count, 3);
 	on = 0;
-	T_OK(ioctl(server, FIONBIO, &on));
+	T_OK(NEXT(ioctl)(server, FIONBIO, &on));
 	T_OK(fcntl(server, F_GETFL) & O_NONBLOCK);
 }
 
@@ -163,7 +166,7 @@ static void copies(void)
 		deliver(fds[i], "x");
 		T_EQUAL(read(server, got, 1), 1);
 		T_OK(close(fds[i]));
-		T_ERRNO(write(fds[i], "x", 1), -1, EBADF);
+		T_ERRNO(NEXT(write)(fds[i], "x", 1), -1, EBADF);
 	}
 	T_OK(read(server, got, 1));
 }
