@@ -3,7 +3,6 @@
  * Reading the sharers' locks from /proc, which needs no access to the device.
  */
 #define _GNU_SOURCE
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,18 +12,20 @@
 #include "shareinfo.h"
 
 /* A line of fdinfo is one of /proc/locks, after "lock:". */
-static int read_file(const char *path, pid_t pid, const struct stat *node,
-		     struct locks *locks)
+static void read_file(const char *path, pid_t pid, const struct stat *node,
+		      struct locks *locks)
 {
 	FILE *file = fopen(path, "re");
-	struct lock lock = { .pid = pid }, *list;
+	struct lock lock = { .pid = pid };
 	unsigned int major, minor;
 	char line[256], type[8];
 	uint64_t inode;
 
 	/* A process may have ended meanwhile */
+	if (!file && pid)
+		return;
 	if (!file)
-		return pid ? 0 : -1;
+		err(1, "cannot read %s", path);
 	while (fgets(line, sizeof(line), file)) {
 		if (sscanf(line + strspn(line, "lock:\t"),
 			   "%*d: OFDLCK %*s %7s %*d %x:%x:%" SCNu64 " %" SCNu64 " %" SCNu64,
@@ -35,16 +36,9 @@ static int read_file(const char *path, pid_t pid, const struct stat *node,
 		lock.write = type[0] == 'W';
 		lock.on_node = makedev(major, minor) == node->st_dev &&
 			       inode == node->st_ino;
-		list = realloc(locks->list, (locks->count + 1) * sizeof(lock));
-		if (!list) {
-			fclose(file);
-			return -1;
-		}
-		locks->list = list;
-		list[locks->count++] = lock;
+		append(locks, lock);
 	}
 	fclose(file);
-	return 0;
 }
 
 static int compare(const void *first, const void *second)
@@ -56,29 +50,22 @@ static int compare(const void *first, const void *second)
 	return a->pid - b->pid;
 }
 
-int read_locks(const struct stat *node, struct locks *locks)
+void read_locks(const struct stat *node, const struct holds *holds,
+		struct locks *locks)
 {
-	struct stat file;
+	const struct hold *hold;
 	char path[64];
-	int pid, fd, ret;
-	glob_t fds = {};
-	size_t i;
 
 	*locks = (struct locks){};
-	ret = read_file("/proc/locks", 0, node, locks);
-	if (ret || !locks->count)
-		return ret;
+	read_file("/proc/locks", 0, node, locks);
+	if (!locks->count)
+		return;
 
-	glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &fds);
-	for (i = 0; !ret && i < fds.gl_pathc; i++) {
-		if (stat(fds.gl_pathv[i], &file) || file.st_dev != node->st_dev ||
-		    file.st_ino != node->st_ino ||
-		    sscanf(fds.gl_pathv[i], "/proc/%d/fd/%d", &pid, &fd) != 2)
+	for_each(hold, holds) {
+		if (hold->kind != HOLD_OPEN || !same_node(&hold->node, node))
 			continue;
-		snprintf(path, sizeof(path), "/proc/%d/fdinfo/%d", pid, fd);
-		ret = read_file(path, pid, node, locks);
+		snprintf(path, sizeof(path), "/proc/%d/fdinfo/%d", hold->tid, hold->fd);
+		read_file(path, hold->pid, node, locks);
 	}
-	globfree(&fds);
 	qsort(locks->list, locks->count, sizeof(*locks->list), compare);
-	return ret;
 }

@@ -9,25 +9,7 @@
 #include <sys/prctl.h>
 
 #include "holder.h"
-
-static char output[8192];
-
-static void run(const char *command)
-{
-	FILE *pipe = T_CHECK(popen(command, "r"));
-
-	output[fread(output, 1, sizeof(output) - 1, pipe)] = '\0';
-	printf("$ %s\n%s", command, output);
-	T_OK(pclose(pipe));
-}
-
-#define EXPECT(...)                                                            \
-	do {                                                                   \
-		char wanted[256];                                              \
-		snprintf(wanted, sizeof(wanted), __VA_ARGS__);                 \
-		if (!strstr(output, wanted))                                   \
-			T_FAIL("the output lacks '%s'", wanted);               \
-	} while (0)
+#include "shareinfo.h"
 
 static long work(long unused)
 {
