@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "context.h"
+#include "explain/internal.h"
 #include "track/flush.h"
 
 atomic_uint verbs_opener;
@@ -29,6 +30,8 @@ void verbs_context_opened(struct verbs_context *vctx)
 	/* What the provider has made for itself does not keep the context busy */
 	atomic_store(&vctx->priv->counts.objects, 0);
 	verbs_wrap_ops(vctx);
+	if (verbs_show_warnings)
+		verbs_explain_ops(vctx);
 	if (verbs_survive_removal)
 		verbs_events_open(&vctx->context);
 	vctx->priv->sharing->epoch = verbs_epoch();
@@ -50,6 +53,8 @@ void verbs_context_closing(struct ibv_context *context)
 		verbs_events_close(context);
 		verbs_context_forbid_flush(context);
 	}
+	if (verbs_show_warnings)
+		verbs_note_close(context);
 	verbs_unlist_companion(context);
 	verbs_close_companions(context, false);
 }
@@ -66,5 +71,6 @@ void verbs_context_free(struct ibv_context *context)
 	free(priv->sharing);
 	verbs_records_free(context);
 	verbs_counts_free(context);
+	free(priv->explained_ops);
 	free(priv->provider_ops);
 }

@@ -44,6 +44,18 @@ static struct address_item **find_link(struct address_table *table,
 	return link;
 }
 
+void address_map_visit(struct address_map *map,
+		       void (*visit)(struct address_item *item, void *arg), void *arg)
+{
+	struct address_table *table = map->table;
+	struct address_item *item;
+	size_t i;
+
+	for (i = 0; i < (size_t)1 << table->bits; i++)
+		for (item = table->buckets[i]; item; item = item->next[table->bits % 2])
+			visit(item, arg);
+}
+
 struct address_item *address_map_find(struct address_map *map, const void *key)
 {
 	return *find_link(map->table, key);

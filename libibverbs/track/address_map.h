@@ -36,6 +36,8 @@ void address_map_init(struct address_map *map);
 void address_map_destroy(struct address_map *map,
 			 void (*drop)(struct address_item *item));
 
+void address_map_visit(struct address_map *map,
+		       void (*visit)(struct address_item *item, void *arg), void *arg);
 struct address_item *address_map_find(struct address_map *map, const void *key);
 
 /* A bigger table if the map is full, or NULL. This needs no lock. */

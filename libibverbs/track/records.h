@@ -2,8 +2,8 @@
 /*
  * A record of each object of a context, found by the object's address. Only a
  * program that has asked pays for these: they start when the context is opened
- * under RDMAV_ALLOW_DISASSOC_DESTROY, or at its first import or persistent MR.
- * Objects that are older than that have none.
+ * under RDMAV_ALLOW_DISASSOC_DESTROY or IBV_SHOW_WARNINGS, or at its first import
+ * or persistent MR. Objects that are older than that have none.
  */
 #ifndef IB_RECORDS_H
 #define IB_RECORDS_H
@@ -51,6 +51,10 @@ struct verbs_record {
 	unsigned int epoch;
 	bool listed;
 	struct verbs_hold *hold;
+
+	/* For explain/: its noun or NULL, and whether it has joined a group */
+	const char *kind;
+	bool attached;
 
 	/* Addresses until the record is added, and then their records */
 	unsigned int num_parents;

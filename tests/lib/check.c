@@ -37,11 +37,11 @@ void t_fail(const char *file, int line, const char *format, ...)
 {
 	va_list args;
 
-	fprintf(stderr, "%s:%d: ", basename(file), line);
+	dprintf(STDERR_FILENO, "%s:%d: ", basename(file), line);
 	va_start(args, format);
-	vfprintf(stderr, format, args);
+	vdprintf(STDERR_FILENO, format, args);
 	va_end(args);
-	fputc('\n', stderr);
+	dprintf(STDERR_FILENO, "\n");
 	_exit(1);
 }
 
