@@ -43,10 +43,10 @@ for _ in range(3):
     address = AddrInfo(dst="192.0.2.1", dst_service="7471",
                        port_space=rdma_port_space.RDMA_PS_TCP)
     with CMID(address, QPInitAttr(cap=QPCap())) as client:
-        reply = client.reg_msgs(len(data))
+        hello, reply = client.reg_msgs(8), client.reg_msgs(len(data))
         client.post_recv(reply)
         client.connect()
-        client.post_send(client.reg_msgs(8))
+        client.post_send(hello)
         assert client.get_recv_comp().byte_len == len(data)
         assert reply.read(len(data), 0) == data
 END
