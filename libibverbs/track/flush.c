@@ -5,6 +5,7 @@
  * librdmacm cannot keep this list, since programs destroy its QPs with
  * ibv_destroy_qp() too.
  */
+#include "../ibverbs.h"
 #include "flush.h"
 
 static pthread_mutex_t lock;
@@ -69,9 +70,11 @@ void verbs_flush_qps(struct ibv_device *device)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	struct verbs_record *record;
 
+	/* Not ibv_modify_qp(), whose store to qp->state would race with the owner */
 	lock_list();
 	list_for_each(&qps, record, flush_entry)
 		if (record->context->device == device)
-			ibv_modify_qp(record->item.key, &attr, IBV_QP_STATE);
+			get_ops(record->context)->modify_qp(record->item.key, &attr,
+							    IBV_QP_STATE);
 	pthread_mutex_unlock(&lock);
 }

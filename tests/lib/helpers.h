@@ -19,6 +19,12 @@
 #include <rdma/rdma_cma.h>
 
 #define T_EXIT_SKIP 77
+/* That sanitizer runs threads of its own. */
+#ifdef __SANITIZE_THREAD__
+#define T_TSAN true
+#else
+#define T_TSAN false
+#endif
 #define T_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* check.c */

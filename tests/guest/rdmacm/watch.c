@@ -30,7 +30,7 @@ static void remove_idle(struct t_usage before)
 {
 	t_unplug(&device);
 	t_await_unplug(&device);
-	while (count_threads() > 1)
+	while (!T_TSAN && count_threads() > 1)
 		usleep(10000);
 	t_check_usage(before);
 }
@@ -106,15 +106,15 @@ static void changed_root(void)
 static void main_ends_its_thread(void)
 {
 	use_and_leave();
-	T_EQUAL(count_threads(), 2);
+	T_CHECK(T_TSAN || count_threads() == 2);
 	pthread_exit(NULL);
 }
 
 static void use_in_child(void *unused)
 {
-	T_EQUAL(count_threads(), 1);
+	T_CHECK(T_TSAN || count_threads() == 1);
 	use_and_leave();
-	T_EQUAL(count_threads(), 2);
+	T_CHECK(T_TSAN || count_threads() == 2);
 	/* The sanitizer's leak check would look for the parent's threads */
 	_exit(0);
 }
@@ -129,7 +129,7 @@ static void variable_off(void)
 {
 	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "0", 1));
 	use_and_leave();
-	T_EQUAL(count_threads(), 1);
+	T_CHECK(T_TSAN || count_threads() == 1);
 }
 
 static void alias_only(void)
@@ -137,7 +137,7 @@ static void alias_only(void)
 	T_OK(unsetenv("RDMAV_ALLOW_DISASSOC_DESTROY"));
 	T_OK(setenv("MLX5_DEVICE_FATAL_CLEANUP", "1", 1));
 	use_and_leave();
-	T_EQUAL(count_threads(), 1);
+	T_CHECK(T_TSAN || count_threads() == 1);
 }
 
 /* The signal's default action would end the process if the thread took it. */

@@ -182,7 +182,9 @@ static void in_container(void *unused)
 
 static void no_uevents(void)
 {
-	change_device_for(in_container, 2);
+	/* Only a process with one thread can enter a user namespace. */
+	if (!T_TSAN)
+		change_device_for(in_container, 2);
 }
 
 static void in_jail(void *unused)
