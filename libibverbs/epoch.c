@@ -51,12 +51,12 @@ static struct epoch_page *get_page(void)
 unsigned int verbs_epoch(void)
 {
 	struct epoch_page *page = get_page();
-	unsigned int epoch = atomic_load(&page->epoch);
+	unsigned int next, epoch = atomic_load(&page->epoch);
 
 	if (epoch)
 		return epoch;
-	atomic_compare_exchange_strong(&page->epoch, &epoch,
-				       atomic_fetch_add(&last_epoch, 1) + 1);
+	next = atomic_fetch_add(&last_epoch, 1) + 1;
+	atomic_compare_exchange_strong(&page->epoch, &epoch, next);
 	return atomic_load(&page->epoch);
 }
 

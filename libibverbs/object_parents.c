@@ -82,7 +82,8 @@ int verbs_begin_flow(struct verbs_create *create, struct ibv_qp *qp,
 		     const struct ibv_flow_attr *attr)
 {
 	const struct ibv_flow_spec *spec = (const void *)(attr + 1);
-	struct verbs_parent parents[attr->num_of_specs + 1];
+	struct verbs_parent *parents =
+		alloca((attr->num_of_specs + 1) * sizeof(*parents));
 	unsigned int i, count = 0;
 
 	parents[count++] = VERBS_PARENT(qp);
