@@ -42,6 +42,11 @@ static bool is_mlx5(struct ibv_device *device)
 	return sysfs_dev && sysfs_dev->driver_id == RDMA_DRIVER_MLX5;
 }
 
+static bool sysfs_is_visible(void)
+{
+	return !access(ibv_get_sysfs_path(), F_OK);
+}
+
 /* Takes a failed command's error from errno; sets and returns the one to use. */
 int verbs_command_failed(struct ibv_context *context)
 {
@@ -64,6 +69,10 @@ int verbs_command_failed(struct ibv_context *context)
 		   is_mlx5(context->device)) {
 		/* mlx5_core aborts each command while it resets the firmware. */
 		error = EIO;
+	} else if (error == EPERM && verbs_survive_removal &&
+		   access(context->device->dev_path, F_OK) && sysfs_is_visible()) {
+		/* Linux 7 denies raw access to a context that is disassociated. */
+		error = EIO;
 	}
 	errno = error;
 	return error;
@@ -78,7 +87,7 @@ void verbs_open_failed(struct ibv_device *device)
 {
 	if (!verbs_survive_removal)
 		return;
-	if ((errno == ENOENT && !access(ibv_get_sysfs_path(), F_OK)) ||
+	if ((errno == ENOENT && sysfs_is_visible()) ||
 	    (errno == EAGAIN && is_mlx5(device)))
 		errno = ENODEV;
 }

@@ -93,7 +93,8 @@ static void exec_self(void *unused)
 {
 	T_EQUAL(dup2(pair[1], 0), 0);
 	T_EQUAL(dup2(t_me.fd, 100), 100);
-	setenv("DEVICE_IP", job.device.ip, 1);
+	if (job.device.ip)
+		setenv("DEVICE_IP", job.device.ip, 1);
 	execl("/proc/self/exe", "transfer", NULL);
 	T_FAIL("exec: %s", strerror(errno));
 }

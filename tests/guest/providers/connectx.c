@@ -38,7 +38,7 @@ static void use_devx(bool remove)
 	opened = firmware_objects();
 	object = T_CHECK(mlx5dv_devx_obj_create(context, in, sizeof(in), out, sizeof(out)));
 	umem = T_CHECK(mlx5dv_devx_umem_reg(context, page, sizeof(page), 0));
-	uar = T_CHECK(mlx5dv_devx_alloc_uar(context, MLX5DV_UAR_ALLOC_TYPE_BF));
+	uar = T_CHECK(mlx5dv_devx_alloc_uar(context, MLX5DV_UAR_ALLOC_TYPE_NC_DEDICATED));
 	T_EQUAL(firmware_objects(), opened + 3);
 	if (remove)
 		t_unplug(&device);

@@ -105,6 +105,9 @@ static void changed_root(void)
 
 static void main_ends_its_thread(void)
 {
+	/* The sanitizer's thread would keep the process alive. */
+	if (T_TSAN)
+		return;
 	use_and_leave();
 	T_CHECK(T_TSAN || count_threads() == 2);
 	pthread_exit(NULL);
