@@ -60,7 +60,11 @@ build() {
 	asan) flags+=(-DSANITIZE=1 "${lean[@]}") ;;
 	tsan) flags+=(-DSANITIZE=thread "${lean[@]}") ;;
 	demo) flags+=("${lean[@]}") ;;
-	static) flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 -DCMAKE_BUILD_TYPE=Release "${lean[@]}") ;;
+	static)
+		# Upstream's own code draws warnings at Release's -O3.
+		flags=(-DENABLE_STATIC=1 -DENABLE_WERROR=1 -DCMAKE_BUILD_TYPE=Release
+			"-DCMAKE_C_FLAGS_RELEASE=-O2 -DNDEBUG" "${lean[@]}")
+		;;
 	unpatched)
 		flags+=(-DUNPATCHED=1 -DNO_MAN_PAGES=1)
 		checkout=(--unpatched)

@@ -102,17 +102,21 @@ static void explain_bind(const char *call, const struct address *address, int er
 	int found;
 
 	if (error == EADDRINUSE) {
-		failed(call, address, "another RDMA id has that port; end its owner (rdma resource show cm_id), or take another");
+		failed(call, address,
+			"another RDMA id has that port; end its owner (rdma resource show cm_id), or take another");
 	} else if (error == EACCES && atoi(address->port) && atoi(address->port) < 1024) {
-		failed(call, address, "a port below 1024 needs CAP_NET_BIND_SERVICE; grant it, or take a higher one");
+		failed(call, address,
+			"a port below 1024 needs CAP_NET_BIND_SERVICE; grant it, or take a higher one");
 	} else if (error == EADDRNOTAVAIL || error == ENODEV) {
 		found = find_interface(address, interface);
 		if (found == ENOENT && strcmp(address->host, "0.0.0.0") &&
 		    strcmp(address->host, "::"))
-			failed(call, address, "no interface has that address; take one that ip address shows");
+			failed(call, address,
+				"no interface has that address; take one that ip address shows");
 		else if (!found && lacks_rdma(interface))
-			failed(call, address, "that address is on %s, which has no RDMA device; take one of an interface that rdma link shows",
-			       interface);
+			failed(call, address,
+				"that address is on %s, which has no RDMA device; take one of an interface that rdma link shows",
+				interface);
 	}
 }
 
@@ -143,10 +147,12 @@ static void explain_resolve(const struct address *to, int error)
 	if (ret == ENETUNREACH && error == ENETUNREACH)
 		failed(call, to, "there is no route; add one (ip route)");
 	else if (!ret && error == ENODEV && lacks_rdma(interface))
-		failed(call, to, "the route is by %s, which has no RDMA device; take the peer's address on an RDMA network",
-		       interface);
+		failed(call, to,
+			"the route is by %s, which has no RDMA device; take the peer's address on an RDMA network",
+			interface);
 	else if (!ret && error == ETIMEDOUT)
-		failed(call, to, "the next hop's link address was not found in time; check that it answers (ping, ip neighbour)");
+		failed(call, to,
+			"the next hop's link address was not found in time; check that it answers (ping, ip neighbour)");
 }
 
 static void explain_connect(const struct address *to, enum rdma_cm_event_type type,
@@ -161,9 +167,11 @@ static void explain_connect(const struct address *to, enum rdma_cm_event_type ty
 	/* iWARP drivers differ in which of these a reject gives */
 	else if (type == RDMA_CM_EVENT_REJECTED &&
 		 (status == -ECONNREFUSED || status == -ECONNRESET))
-		failed(call, to, "the peer refused; check that a server listens there, and its log");
+		failed(call, to,
+			"the peer refused; check that a server listens there, and its log");
 	else if (type == RDMA_CM_EVENT_UNREACHABLE && status == -ETIMEDOUT)
-		failed(call, to, "no answer came in time; check that RDMA traffic passes, and that the server accepts");
+		failed(call, to,
+			"no answer came in time; check that RDMA traffic passes, and that the server accepts");
 }
 
 void ucma_explain_bind(const char *call, const struct sockaddr *addr)
@@ -197,4 +205,16 @@ void ucma_explain_peer(const struct sockaddr *peer, enum rdma_cm_event_type type
 	}
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
+}
+
+void ucma_explain_wait(const char *call, pthread_cond_t *cond,
+		       pthread_mutex_t *mutex, const int *acked, int taken)
+{
+	char name[64];
+
+	if (!verbs_may_explain())
+		return;
+	snprintf(name, sizeof(name), "librdmacm: %s", call);
+	verbs_explain_wait(name, "rdma_ack_cm_event", cond, mutex,
+			   (const uint32_t *)acked, taken);
 }

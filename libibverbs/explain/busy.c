@@ -57,9 +57,10 @@ bool verbs_explain_busy(struct ibv_context *context, void *object, int error)
 	verbs_events_unlock(&records->lock, &signals);
 
 	if (users.count)
-		return verbs_failed("it is used by %u of the program's objects%s%s; destroy those first",
-				    users.count, users.kind ? ", such as " : "",
-				    users.kind ?: "");
+		return verbs_failed(
+			"it is used by %u of the program's objects%s%s; destroy those first",
+			users.count, users.kind ? ", such as " : "",
+			users.kind ?: "");
 	/* The kernel has no other reason to keep a QP that nothing uses */
 	return users.used->attached &&
 	       verbs_failed("the QP is attached to a multicast group; call ibv_detach_mcast first");

@@ -17,11 +17,13 @@
 void verbs_explain_no_node(const struct verbs_sysfs_dev *dev, int error)
 {
 	if (error == ENOENT)
-		verbs_explain(PFX "ibv_get_device_list leaves out %s: " RDMA_CDEV_DIR "/%s is missing; pass it into the container, or run udev",
-			      dev->ibdev_name, dev->sysfs_name);
+		verbs_explain(PFX
+			"ibv_get_device_list leaves out %s: %s/%s is missing; pass it into the container, or run udev",
+			dev->ibdev_name, RDMA_CDEV_DIR, dev->sysfs_name);
 	else if (error == EACCES)
-		verbs_explain(PFX "ibv_get_device_list leaves out %s: user %u may not search " RDMA_CDEV_DIR "; change that directory's mode",
-			      dev->ibdev_name, geteuid());
+		verbs_explain(PFX
+			"ibv_get_device_list leaves out %s: user %u may not search %s; change that directory's mode",
+			dev->ibdev_name, geteuid(), RDMA_CDEV_DIR);
 }
 
 void verbs_explain_no_uverbs(const struct verbs_sysfs_dev *dev)
@@ -31,8 +33,9 @@ void verbs_explain_no_uverbs(const struct verbs_sysfs_dev *dev)
 
 	snprintf(path, sizeof(path), "%s/class/infiniband_verbs", ibv_get_sysfs_path());
 	if (access(path, F_OK) && errno == ENOENT)
-		verbs_explain(PFX "ibv_get_device_list leaves out %s: %s is missing; mount sysfs, and run modprobe ib_uverbs",
-			      dev->ibdev_name, path);
+		verbs_explain(PFX
+			"ibv_get_device_list leaves out %s: %s is missing; mount sysfs, and run modprobe ib_uverbs",
+			dev->ibdev_name, path);
 	errno = saved_errno;
 }
 
@@ -49,12 +52,14 @@ void verbs_explain_open(struct ibv_device *device)
 		permitted = !faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) ||
 			    errno != EACCES;
 		if (!permitted)
-			verbs_explain(PFX "ibv_open_device of %s failed: %s has mode %03o and owner %u:%u; let user %u read and write it",
-				      device->name, path, node.st_mode & 0777,
-				      node.st_uid, node.st_gid, geteuid());
+			verbs_explain(PFX
+				"ibv_open_device of %s failed: %s has mode %03o and owner %u:%u; let user %u read and write it",
+				device->name, path, node.st_mode & 0777,
+				node.st_uid, node.st_gid, geteuid());
 		else
-			verbs_explain(PFX "ibv_open_device of %s failed: %s is denied, though not by its mode; allow it in the device cgroup, mount options or sandbox",
-				      device->name, path);
+			verbs_explain(PFX
+				"ibv_open_device of %s failed: %s is denied, though not by its mode; allow it in the device cgroup, mount options or sandbox",
+				device->name, path);
 	}
 	errno = error;
 }

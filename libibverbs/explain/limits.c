@@ -11,6 +11,7 @@
 
 /* A program that searches for a limit itself must not pay for each failure */
 #define MAX_SEARCHES 20
+static atomic_uint searches;
 
 static bool get_limits(struct ibv_context *context, int error,
 		       struct ibv_device_attr *limits)
@@ -96,15 +97,14 @@ static bool search_cap(struct ibv_context *context, struct trial *trial,
 			over = field;
 		}
 	}
-	if (over && is_accepted(trial))
+	if (over && is_accepted(trial)) {
 		field = over;
-	/* Any smaller QP would also cure a lack of memory */
-	else if (error == ENOMEM)
-		return false;
-	else
+	} else if (error == EINVAL) {
+		/* Not for ENOMEM: any smaller QP would cure a lack of memory too */
 		for (field = fields; field < end; field++)
 			if (find_most(trial, field->value, field != fields))
 				break;
+	}
 	return field < end &&
 	       verbs_failed("%s is %u and %s takes %u for such a QP; ask for no more",
 			    field->name, field->asked, context->device->name,
@@ -118,7 +118,6 @@ bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap,
 	struct trial trial = { cap, create, owner, attr };
 	struct ibv_qp_cap asked = *cap;
 	struct ibv_device_attr limits;
-	static atomic_uint searches;
 	bool found;
 
 	if (!get_limits(context, error, &limits) ||
@@ -161,7 +160,8 @@ bool verbs_explain_mr(struct ibv_context *context, size_t length,
 
 	if (error == EINVAL && !(access & IBV_ACCESS_LOCAL_WRITE) &&
 	    access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
-		return verbs_failed("remote writes and atomics need IBV_ACCESS_LOCAL_WRITE; add it");
+		return verbs_failed(
+			"remote writes and atomics need IBV_ACCESS_LOCAL_WRITE; add it");
 	return get_limits(context, error, &limits) &&
 	       EXCEEDS("length", length, max_mr_size);
 }

@@ -73,28 +73,32 @@ static bool is_limited(struct ibv_context *context)
 	       (!stat("/proc/self/ns/user", &users) && users.st_ino != FIRST_USER_NS);
 }
 
-static const char *unit(uint64_t bytes)
+static const char *size_text(uint64_t bytes, char text[32])
 {
-	return bytes >> 23 || !(bytes % (1 << 20)) ? "MiB" : "KiB";
+	if (bytes >> 23 || !(bytes % (1 << 20)))
+		snprintf(text, 32, "%" PRIu64 " MiB", bytes >> 20);
+	else
+		snprintf(text, 32, "%" PRIu64 " KiB", bytes >> 10);
+	return text;
 }
-
-#define SIZE(bytes) (bytes) >> (*unit(bytes) == 'M' ? 20 : 10), unit(bytes)
 
 static bool explain_limit(struct ibv_context *context, int error)
 {
-	uint64_t bytes = verbs_doing.bytes, pinned, allowed;
+	uint64_t bytes = verbs_doing.bytes, pinned;
 	struct rlimit limit;
+	char texts[3][32];
 
 	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
 	    error != (limit.rlim_cur ? ENOMEM : EPERM) ||
 	    !read_number("/proc/thread-self/status", "VmPin:\t", 10, &pinned))
 		return false;
 	pinned <<= 10;
-	allowed = limit.rlim_cur;
-	return pinned + bytes > allowed && is_limited(context) &&
-	       verbs_explain(PFX "%s of %" PRIu64 " %s failed: RLIMIT_MEMLOCK is %" PRIu64 " %s and %" PRIu64 " %s are pinned; raise it (ulimit -l, LimitMEMLOCK=)",
-			     verbs_doing.call ?: "a provider's pinning", SIZE(bytes),
-			     SIZE(allowed), SIZE(pinned));
+	return pinned + bytes > limit.rlim_cur && is_limited(context) &&
+	       verbs_explain(PFX
+		"%s of %s failed: RLIMIT_MEMLOCK is %s and %s are pinned; raise it (ulimit -l, LimitMEMLOCK=)",
+		verbs_doing.call ?: "a provider's pinning",
+		size_text(bytes, texts[0]), size_text(limit.rlim_cur, texts[1]),
+		size_text(pinned, texts[2]));
 }
 
 int verbs_explain_command(struct ibv_context *context, int error)

@@ -105,15 +105,17 @@ static bool explain_step(enum ibv_qp_state from, enum ibv_qp_state to, int mask,
 		}
 	}
 	if (!valid)
-		return verbs_failed("the QP is in %s, from which no step leads to %s; the order is RESET, INIT, RTR, RTS",
-				    state_names[from], state_names[to]);
+		return verbs_failed(
+			"the QP is in %s, from which no step leads to %s; the order is RESET, INIT, RTR, RTS",
+			state_names[from], state_names[to]);
 	if (name_attrs(step.required & ~lacked & ~mask, names, sizeof(names)))
 		return verbs_failed("this QP's step from %s to %s needs %s; add that to attr_mask",
 				    state_names[from], state_names[to], names);
 	return name_attrs(mask & ~((step.required | step.optional) & ~lacked), names,
 			  sizeof(names)) &&
-	       verbs_failed("this QP's step from %s to %s does not take %s; remove that from attr_mask",
-			    state_names[from], state_names[to], names);
+	       verbs_failed(
+		"this QP's step from %s to %s does not take %s; remove that from attr_mask",
+		state_names[from], state_names[to], names);
 }
 
 /* iWARP has other states, and its drivers do not check the mask. */
@@ -159,12 +161,14 @@ bool verbs_explain_address(struct ibv_context *context, struct ibv_ah_attr *attr
 		return false;
 	if (!attr->is_global)
 		return error == EINVAL && port.link_layer == IBV_LINK_LAYER_ETHERNET &&
-		       verbs_failed("port %u of %s is RoCE, which needs a GRH; set ah_attr.is_global and ah_attr.grh",
-				    attr->port_num, context->device->name);
+		       verbs_failed(
+			"port %u of %s is RoCE, which needs a GRH; set ah_attr.is_global and ah_attr.grh",
+			attr->port_num, context->device->name);
 	return (index >= port.gid_tbl_len ||
 		ibv_query_gid_ex(context, attr->port_num, index, &entry, 0) == ENODATA) &&
-	       verbs_failed("port %u of %s has no GID at sgid_index %u, and indexes change with its addresses; look one up (ibv_query_gid_table, ibv_devinfo -v)",
-			    attr->port_num, context->device->name, index);
+	       verbs_failed(
+		"port %u of %s has no GID at sgid_index %u, and indexes change with its addresses; look one up (ibv_query_gid_table, ibv_devinfo -v)",
+		attr->port_num, context->device->name, index);
 }
 
 bool verbs_explain_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

@@ -62,6 +62,7 @@ void verbs_explain_unlisted(struct ibv_device *device)
 	verbs_mutex_unlock(&lock);
 	pthread_setcancelstate(cancel_state, NULL);
 	if (context)
-		verbs_explain(PFX "ibv_get_device_list leaves out %s: it was removed, and a context on it is still open; %s",
-			      device->name, cure());
+		verbs_explain(PFX
+			"ibv_get_device_list leaves out %s: it was removed, and a context on it is still open; %s",
+			device->name, cure());
 }

@@ -89,6 +89,7 @@ void verbs_explain_wait(const char *call, const char *ack, pthread_cond_t *cond,
 	       !pthread_cond_timedwait(cond, mutex, &end))
 		;
 	if ((int32_t)(taken - *acked) > 0)
-		verbs_explain("%s waits: the program has taken %u events and acknowledged %u; call %s once for each",
-			      call, taken, *acked, ack);
+		verbs_explain(
+			"%s waits: the program has taken %u events and acknowledged %u; call %s once for each",
+			call, taken, *acked, ack);
 }

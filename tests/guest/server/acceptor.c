@@ -36,7 +36,7 @@ static void run(const char *options, const char *address, const char *socket)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		dup2(output[1], STDERR_FILENO);
 		execl("/bin/sh", "sh", "-c", command, NULL);
-		T_FAIL("cannot run a shell");
+		T_FAIL("cannot start a shell");
 	}
 	close(output[1]);
 	messages = T_CHECK(fdopen(output[0], "r"));
