@@ -75,7 +75,7 @@ static void note_failure(struct search *search)
 /* stat() would ask the server of an NFS or FUSE file, and hang if that does. */
 static int stat_cached(const char *path, struct stat *st)
 {
-#ifdef AT_STATX_DONT_SYNC
+#if defined(AT_STATX_DONT_SYNC) && defined(STATX_TYPE)
 	struct statx stx;
 
 	if (!statx(AT_FDCWD, path, AT_STATX_DONT_SYNC,
