@@ -305,6 +305,48 @@ class HandOverTest(ServerTestCase):
         self.assertIs(self.listener.pd, pd)
         self.assertEqual(pd.handle, original.handle)
 
+    def test_mr_before_the_qp_is_on_the_imported_pd(self):
+        original = self.shared_pd()
+        client = self.call()
+        request = self.pass_request()
+        # The PD is closed first, with the request's QP still on it.
+        with request, PD(request, fd=original.context.cmd_fd,
+                         handle=original.handle):
+            received, sent = request.reg_msgs(8), client.reg_msgs(8)
+            request.create_qp(qp_attr())
+            request.post_recv(received)
+            request.accept()
+            self.expect_established()
+            sent.write(b'imported', 8)
+            client.post_send(sent)
+            self.assertEqual(request.get_recv_comp().status, 0)
+            self.assertEqual(received.read(8, 0), b'imported')
+
+    def test_request_outlives_its_listener(self):
+        wildcard = self.keep(CMID(AddrInfo(
+            src_service=str(self.port + 1000), port_space=TCP,
+            flags=RAI_PASSIVE)))
+        wildcard.listen(4)
+        for listener in (self.listener, wildcard):
+            self.call()
+            request = self.keep(listener.get_request())
+            MR(listener.pd, 8, 0).close()
+            listener.close()
+            MR(request.pd, 8, 0).close()
+            CQ(request.context, 4).close()
+            self.port += 1000
+
+    def test_channel_closes_its_ids(self):
+        self.call()
+        request = self.pass_request()
+        request.create_qp(qp_attr())
+        request.accept()
+        unacknowledged = CMEvent(self.client_events)
+        self.client_events.close()
+        self.server_events.close()
+        self.assertEqual(unacknowledged.event_str(), '')
+        self.assertRaises(PyverbsUserError, request.disconnect)
+
     def test_import_needs_a_device_and_a_handle(self):
         unbound = self.keep(CMID(self.client_events))
         self.assertRaises(PyverbsUserError, PD, unbound, fd=0, handle=0)

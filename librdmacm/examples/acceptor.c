@@ -5,6 +5,7 @@
  */
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
 #include <signal.h>
@@ -189,6 +190,12 @@ int main(int argc, char *argv[])
 {
 	static struct acceptor acceptor;
 	sigset_t signals;
+	int fd;
+
+	/* If stderr were closed, the queue could get its number, and our messages. */
+	for (fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			err(EXIT_FAILURE, "/dev/null");
 
 	parse_options(&acceptor, argc, argv);
 	resolve(&acceptor);

@@ -2,6 +2,8 @@
 /*
  * rdma_prefork: the command line.
  */
+#include <fcntl.h>
+
 #include "prefork.h"
 
 #ifdef WITH_DEMO
@@ -71,6 +73,11 @@ int main(int argc, char *argv[])
 {
 	const char *role = getenv(ROLE_VARIABLE);
 	struct options options;
+	int fd;
+
+	/* A device or a socket that got one of these numbers would get our messages. */
+	for (fd = 0; fd <= STDERR_FILENO; fd++)
+		CHECK(fcntl(fd, F_GETFD) >= 0 || open("/dev/null", O_RDWR) == fd);
 
 	/* So that everything of a removed device is freed, on any kernel */
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);

@@ -25,7 +25,10 @@
 /* How often to try again for a device or an acceptor that is not ready */
 #define RETRY_MS 100
 
-/* Set in the processes that spawn() starts: "successor", or a worker's number */
+/*
+ * Set in the processes that spawn() starts: "acceptor", "successor", or a
+ * worker's number
+ */
 #define ROLE_VARIABLE "RDMA_PREFORK_ROLE"
 
 /* Where those processes find what the master gave them */

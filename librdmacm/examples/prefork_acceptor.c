@@ -134,6 +134,17 @@ static const char *acceptor_path(char *path, size_t size)
 	return access(path, X_OK) ? name : path;
 }
 
+/* The link is a new acceptor's stderr. Returns false if the acceptor has ended. */
+static bool relay_messages(int link)
+{
+	char text[PATH_MAX];
+	ssize_t length;
+
+	while ((length = recv(link, text, sizeof(text), MSG_DONTWAIT)) > 0)
+		fwrite(text, 1, length, stderr);
+	return length < 0 && errno == EAGAIN;
+}
+
 /*
  * Starts our acceptor, unless it runs already. Returns its queue, or -1 with
  * errno ECHILD if it could not start, or EAGAIN if it does not answer yet.
@@ -155,8 +166,9 @@ int start_acceptor(const struct options *options)
 		link.fd = spawn(acceptor_path(path, sizeof(path)), argv,
 				"acceptor", fds, FD_LINK + 1, &pid);
 		while (!peer.pid && !ended) {
-			ended = poll(&link, 1, RETRY_MS / 10) > 0;
+			poll(&link, 1, RETRY_MS / 10);
 			queue = ask_acceptor(options, &peer);
+			ended = !relay_messages(link.fd);
 		}
 		close(link.fd);
 	}

@@ -216,10 +216,14 @@ static void bury_worker(struct master *master, unsigned int index)
 
 static void hand_over(struct master *master)
 {
+	sigset_t pending;
 	char version;
 
 	if (read(master->successor, &version, 1) == 1 && version == READY) {
 		release_shared(&master->shared);
+		/* A SIGTERM that came meanwhile is meant for the server. */
+		if (!sigpending(&pending) && sigismember(&pending, SIGTERM))
+			kill(master->successor_pid, SIGTERM);
 		exit(EXIT_SUCCESS);
 	}
 	end_successor(master);

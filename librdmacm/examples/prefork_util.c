@@ -34,6 +34,10 @@ run_child(const char *path, char *argv[], const char *role, int *fds, int end)
 		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, end);
 	for (i = FD_LINK; i < end; i++)
 		CHECK(dup2(fds[i], i) >= 0);
+	/* The acceptor outlives a killed master, and would hold its pipes open. */
+	if (!strcmp(role, "acceptor"))
+		for (i = 0; i <= STDERR_FILENO; i++)
+			CHECK(dup2(FD_LINK, i) >= 0);
 	/* So that signalling every process of the server upgrades it once */
 	sigemptyset(&blocked);
 	sigaddset(&blocked, SIGUSR2);

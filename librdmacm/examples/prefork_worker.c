@@ -205,14 +205,18 @@ static void take_event(struct worker *worker)
 
 static void find_queue(struct worker *worker)
 {
+	const char *acceptor = worker->options->acceptor;
+	char port[16];
+
 	worker->queue = get_queue(worker->options);
 	if (worker->queue < 0)
 		return;
 	CHECK(!fcntl(worker->queue, F_SETFL, O_NONBLOCK));
+	snprintf(port, sizeof(port), "%u", worker->options->port);
 	if (!worker->announced)
-		printf("worker %u: pid %d imported the PD and %zu MiB, and is on port %u\n",
+		printf("worker %u: pid %d imported the PD and %zu MiB, and is on %s %s\n",
 		       worker->index, getpid(), worker->shared.mr->length >> 20,
-		       worker->options->port);
+		       acceptor ? "the port of" : "port", acceptor ?: port);
 	worker->announced = true;
 }
 

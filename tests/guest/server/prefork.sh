@@ -73,7 +73,7 @@ client_when_open
 test "$(count_cqs)" -eq 2
 
 fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
-fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 0.0.0.0
+fails_with 'rdma_acceptor: cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 0.0.0.0
 fails_with 'restart it' env RDMA_PREFORK_ROLE=master \
 	rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
 
@@ -139,15 +139,24 @@ rdma link delete second-wait
 
 # This server leaves an acceptor that it did not start.
 : >log
-rdma_acceptor 0.0.0.0 7001 "$PWD/socket" &
+rdma_acceptor 0.0.0.0 7001 "$PWD/socket" <&- >&- 2>&- &
 acceptor=$!
 options=(-w 1 -s 1 -p 7001)
 rdma_prefork "${options[@]}" -a "$PWD/socket" -d wanted server 0.0.0.0 >log &
 await 1 'waiting for wanted'
 rdma link add wanted type rxe netdev net0
-await 1 'is on port'
+await 1 "is on the port of $PWD/socket"
+test "$(readlink "/proc/$acceptor/fd/2")" = /dev/null
 client
 kill -TERM $!
 wait $!
 kill -TERM $acceptor
 wait $acceptor
+
+# The acceptor of a killed master does not hold the master's pipe open.
+: >log
+rdma_prefork "${options[@]}" -d wanted server 0.0.0.0 2>&1 | cat >log &
+await 1 'is on port'
+kill -KILL "$(last_pid master)"
+wait $! || true
+kill -TERM "$(acceptor_pid | head -n 1)"

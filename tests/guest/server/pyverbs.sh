@@ -22,10 +22,13 @@ done
 PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "${1}0" <<'END'
 import multiprocessing
 import os
+import select
+import socket
 import sys
 from example import work
-from pyverbs.cmid import CMID, AddrInfo
+from pyverbs.cmid import CMID, AddrInfo, CMEvent, CMEventChannel
 from pyverbs.device import Context
+from pyverbs.libibverbs_enums import ibv_qp_type
 from pyverbs.librdmacm_enums import rdma_port_space
 from pyverbs.mr import MR
 from pyverbs.pd import PD
@@ -36,12 +39,28 @@ context = Context(name=sys.argv[1])
 pd = PD(context)
 mr = MR(pd, len(data), 0)
 mr.write(data, len(data))
+address = AddrInfo(dst="192.0.2.1", dst_service="7471",
+                   port_space=rdma_port_space.RDMA_PS_TCP)
+
+# The worker finds a non-blocking queue, and in it a client that has gone.
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as acceptor:
+    acceptor.connect("socket")
+    queue = socket.recv_fds(acceptor, 32, 1)[1][0]
+os.set_blocking(queue, False)
+events = CMEventChannel()
+with CMID(events) as gone:
+    gone.resolve_addr(address)
+    CMEvent(events).close()
+    gone.resolve_route()
+    CMEvent(events).close()
+    gone.create_qp(QPInitAttr(ibv_qp_type.IBV_QPT_RC, cap=QPCap()))
+    gone.connect()
+    select.select([queue], [], [])
+
 multiprocessing.get_context("fork").Process(target=work, daemon=True, args=(
     "socket", context.cmd_fd, pd.handle, mr.handle, mr.buf)).start()
 
 for _ in range(3):
-    address = AddrInfo(dst="192.0.2.1", dst_service="7471",
-                       port_space=rdma_port_space.RDMA_PS_TCP)
     with CMID(address, QPInitAttr(cap=QPCap())) as client:
         hello, reply = client.reg_msgs(8), client.reg_msgs(len(data))
         client.post_recv(reply)
