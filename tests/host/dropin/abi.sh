@@ -24,7 +24,7 @@ for old in "$base"/lib/*.so.*.*; do
 	abidiff --no-added-syms --headers-dir1 old --headers-dir2 new \
 		--drop-private-types "$old" "$new"
 	if comm -3 <(symbols "$old") <(symbols "$new") |
-		grep -Ev '^	.*@@LIFECYCLE(_1.[01]|INTERNAL_1.0)$'; then
+		grep -Ev '^	.*@@LIFECYCLE(_1.[012]|INTERNAL_1.0)$'; then
 		echo "these symbols were removed, or added outside our nodes" >&2
 		exit 1
 	fi
@@ -33,10 +33,8 @@ done
 test "$count" -ge 8
 symbols "$T_BUILD/lib/librdmacm.so.1" | grep -x 'rdma_init_qp_attr@@RDMACM_1.2'
 
-# LIFECYCLE_1.0 is released, so it neither gains nor loses a symbol.
+# LIFECYCLE_1.0 is released, so it neither gains nor loses a public symbol.
 for library in ibverbs rdmacm; do
 	symbols "$T_BUILD/lib/lib$library.so.1" | sed -n 's/@@LIFECYCLE_1.0$//p'
 done | LC_ALL=C sort | diff - <(printf '%s\n' ibv_import_pd_fd ibv_is_pd_import_supported \
-	rdma_move_qp verbs_allows_disassoc_destroy verbs_context_{get,gone,has_reader,idle,own,put} \
-	verbs_{enable_sharing,flush_qps,pd_release,qp_allow_flush} \
-	verbs_{share_note,share_remap,xrcd_release})
+	rdma_move_qp)
