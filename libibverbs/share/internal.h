@@ -184,7 +184,7 @@ int verbs_pd_release(struct verbs_share *share, uint32_t handle);
 void verbs_pd_collect(struct verbs_share *share, uint32_t handle);
 void verbs_collect_pds(struct verbs_share *share);
 
-/* reclaim.c */
+/* reclaimer.c */
 int verbs_share_reclaim(struct verbs_share *share);
 int verbs_reclaim_context(struct ibv_context *context);
 
