@@ -9,7 +9,7 @@ set -euo pipefail
 prefix=$PWD/prefix
 cmake -S "$T_TOP" -B build -DBASE="$BASE" -DCMAKE_INSTALL_PREFIX="$prefix" \
 	-DCMAKE_INSTALL_LIBDIR=lib -DNO_PYVERBS=1 -DNO_MAN_PAGES=1 \
-	-DCMAKE_BUILD_TYPE=None >log
+	-DCMAKE_INSTALL_RPATH="$prefix/lib" -DCMAKE_BUILD_TYPE=None >log
 cmake --build build -j2 >>log
 # Staged first, so that a file outside the prefix cannot reach the host.
 DESTDIR=$PWD/stage cmake --install build >>log
