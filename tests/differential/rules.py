@@ -126,6 +126,13 @@ allow(
          r"-1 ENOTCONN -> 107)", after="^siw"))
 
 allow(
+    "never send a post that they refused",
+    Rule(r"ibv_post_send\(.*\): 0 -> 107", parts=True,
+         after=r"(?s)^siw.*ibv_post_send\(opcode \d+\) = -1 ENOTCONN"),
+    Rule(r"ibv_(poll_cq\(\): [1-9].* -> \d.*|post_send\(.*\): 12 -> (0|22))",
+         after=r"(?s)^rxe.*ibv_post_send\(opcode \d+\) = 22", parts=True))
+
+allow(
     "An object whose destroy failed stays usable",
     Rule(r"ibv_(req_notify_cq|poll_cq|post_\w+)\(.*\): crash -> \d.*",
          after=UNMAPPED_CQ),
