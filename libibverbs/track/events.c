@@ -184,6 +184,8 @@ int verbs_read_async_event(struct ibv_context *context,
 		if (taken)
 			return 0;
 		if (fd < 0) {
+			/* A loop that ignores errors must still be able to end */
+			pthread_testcancel();
 			errno = EIO;
 			return -1;
 		}
