@@ -58,7 +58,7 @@ int verbs_reopen_context(struct ibv_context *context, bool known)
 {
 	struct verbs_sharing *sharing = get_sharing(context);
 	int old_fd = context->cmd_fd, fds[2] = { -1, -1 }, ret;
-	bool keep_numbers;
+	bool keep_numbers, opened;
 
 	if (!sharing->ops)
 		return EOPNOTSUPP;
@@ -67,11 +67,12 @@ int verbs_reopen_context(struct ibv_context *context, bool known)
 	    sharing->companions)
 		return EBUSY;
 
-	keep_numbers = has_its_fds(context);
 	/* A device that this process has opened may have taken the numbers */
-	if (keep_numbers && (atomic_load(&verbs_opener) == verbs_epoch() ||
-			     (known && may_be_in_use(context))))
+	opened = atomic_load(&verbs_opener) == verbs_epoch();
+	keep_numbers = has_its_fds(context);
+	if (keep_numbers && known && (opened || may_be_in_use(context)))
 		return EBUSY;
+	keep_numbers &= !opened;
 	ret = open_fds(context->device, fds);
 	if (!ret && sharing->ops->join) {
 		context->cmd_fd = fds[0];

@@ -63,6 +63,9 @@ static void forget_entries(struct list_head *list)
 		list_del_init(list->n.next);
 }
 
+/* A child cannot free these, since an inherited DEVX UAR may be one of them. */
+static _Atomic(struct list_node *) parents_uars;
+
 /*
  * The parent goes on using its QP numbers and huge pages, and after
  * ibv_fork_init() the child lacks its pages of doorbell records.
@@ -72,6 +75,9 @@ static void forget_parents_pools(struct mlx5_context *ctx)
 	forget_entries(&ctx->reserved_qpns.blk_list);
 	forget_entries(&ctx->hugetlb_list);
 	forget_entries(&ctx->dbr_available_pages);
+	if (ctx->nc_uar)
+		ctx->nc_uar->uar_entry.next =
+			atomic_exchange(&parents_uars, &ctx->nc_uar->uar_entry);
 }
 
 static int mlx5_join(struct ibv_context *context, int old_fd)
