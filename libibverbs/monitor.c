@@ -32,6 +32,7 @@
 
 #include "ibverbs.h"
 #include "monitor.h"
+#include "own_fd.h"
 
 #define PREFIX "uverbs"
 #define INTERVAL_MS 250
@@ -81,18 +82,6 @@ struct monitor {
 	int delay_ms;
 	int retry_ms;
 };
-
-/* A daemon may dup2() onto a standard descriptor that it closed earlier. */
-static int above_stdio(int fd)
-{
-	int moved;
-
-	if (fd < 0 || fd > STDERR_FILENO)
-		return fd;
-	moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	close(fd);
-	return moved;
-}
 
 /* The kernel sends them to the network namespaces of the initial user one. */
 static bool uevents_come(void)

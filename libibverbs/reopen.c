@@ -5,6 +5,8 @@
  */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <glob.h>
+#include <stdio.h>
 #include <unistd.h>
 #include <sys/stat.h>
 
@@ -19,13 +21,37 @@ static bool has_its_fds(struct ibv_context *context)
 	       node.st_rdev == verbs_get_device(context->device)->sysfs->sysfs_cdev;
 }
 
+/* An epoll set would go on watching the old file. */
+static bool is_in_epoll(int fd)
+{
+	bool found = false;
+	char line[128];
+	glob_t infos;
+	FILE *info;
+	int target;
+	size_t i;
+
+	if (glob("/proc/self/fdinfo/*", GLOB_NOSORT, NULL, &infos))
+		return true;
+	for (i = 0; !found && i < infos.gl_pathc; i++) {
+		info = fopen(infos.gl_pathv[i], "re");
+		while (info && !found && fgets(line, sizeof(line), info))
+			found = sscanf(line, "tfd: %d", &target) == 1 && target == fd;
+		if (info)
+			fclose(info);
+	}
+	globfree(&infos);
+	return found;
+}
+
 /* No counter shows an event loop on the async fd, or another thread's call. */
 static bool may_be_in_use(struct ibv_context *context)
 {
 	struct stat tasks;
 
-	return fcntl(context->async_fd, F_GETFL) & O_NONBLOCK ||
-	       stat("/proc/self/task", &tasks) || tasks.st_nlink > 3;
+	return fcntl(context->async_fd, F_GETFL) & (O_NONBLOCK | O_ASYNC) ||
+	       stat("/proc/self/task", &tasks) || tasks.st_nlink > 3 ||
+	       is_in_epoll(context->async_fd);
 }
 
 /* Make a kernel context, and return its command and async fds. */

@@ -17,18 +17,12 @@
 
 #include "presence.h"
 
-/* Without this, a program may use a removed device's context until a rescan. */
-bool ucma_removal_requested(void)
-{
-	return verbs_removal_requested();
-}
-
 /* Returns 0 if the device cannot be followed, or is not to be. */
 ino_t ucma_sysfs_ino(struct ibv_device *device)
 {
 	struct stat st;
 
-	if (!ucma_removal_requested() || stat(device->dev_path, &st))
+	if (!verbs_removal_requested() || stat(device->dev_path, &st))
 		return 0;
 	return st.st_ino;
 }

@@ -7,7 +7,6 @@
 
 #include <infiniband/verbs.h>
 
-bool ucma_removal_requested(void);
 ino_t ucma_sysfs_ino(struct ibv_device *device);
 bool ucma_surely_removed(struct ibv_device *device, ino_t sysfs_ino);
 

@@ -65,7 +65,7 @@ static bool needs_watching(struct ibv_device *device)
 						      "mlx5" };
 	size_t i;
 
-	if (!ucma_removal_requested())
+	if (!verbs_removal_requested())
 		return false;
 	for (i = 0; i < ARRAY_SIZE(disassociating); i++)
 		if (!strcmp(verbs_get_device(device)->ops->name,

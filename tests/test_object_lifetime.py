@@ -4,9 +4,11 @@ Test module for objects that are closed, collected or inherited.
 """
 import errno
 import gc
+import importlib
 import inspect
 import multiprocessing
 import os
+import pkgutil
 import sys
 from typing import Any, Callable, List
 
@@ -15,6 +17,7 @@ from pyverbs.cq import CQ, CompChannel
 from pyverbs.device import Context
 from pyverbs.mr import MR
 from pyverbs.pd import PD
+from pyverbs.providers import efa, mlx5
 from pyverbs.pyverbs_error import PyverbsError, PyverbsUserError
 from pyverbs.qp import QP, QPEx, QPInitAttr
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
@@ -39,7 +42,21 @@ class ClosedObjectTest(ServerTestCase):
                    CMEvent.__new__(CMEvent)]
         for resource in cmid, events, self.context:
             resource.close()
+        self.assert_members_refuse(objects, 100)
 
+    def test_direct_verbs(self) -> None:
+        objects = []
+        for package in efa, mlx5:
+            for module in pkgutil.iter_modules(package.__path__):
+                members = vars(importlib.import_module(
+                    f'{package.__name__}.{module.name}'))
+                # Such an object has the NULL pointer that close() leaves.
+                objects += [cls.__new__(cls) for cls in members.values()
+                            if inspect.isclass(cls) and hasattr(cls, 'close')
+                            and cls.__module__.startswith(package.__name__)]
+        self.assert_members_refuse(objects, 50)
+
+    def assert_members_refuse(self, objects: List[Any], least: int) -> None:
         refused = 0
         for resource in objects:
             for name in dir(resource):
@@ -56,7 +73,7 @@ class ClosedObjectTest(ServerTestCase):
                         refused += 1
                     except (TypeError, AttributeError):
                         pass
-        self.assertGreater(refused, 100)
+        self.assertGreater(refused, least)
 
     def test_as_an_argument(self) -> None:
         other = self.keep(Context(name=self.dev_name))

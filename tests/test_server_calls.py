@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import threading
 import time
 import unittest
@@ -144,6 +145,21 @@ class HandOverTest(ServerTestCase):
             src=self.ip_addr, src_service=str(self.port), port_space=TCP,
             flags=RAI_PASSIVE)))
         self.listener.listen(4)
+
+    def test_cqs_outlive_the_qp(self):
+        for close_first in False, True:
+            cmid = self.keep(CMID(self.client_events))
+            cmid.bind_addr(AddrInfo(src=self.ip_addr, port_space=TCP,
+                                    flags=RAI_PASSIVE))
+            cq = CQ(cmid.context, 16)
+            cmid.create_qp(qp_attr(scq=cq, rcq=cq))
+            holders = sys.getrefcount(cq)
+            if close_first:
+                cq.close()
+            else:
+                cmid.close()
+            self.assertLess(sys.getrefcount(cq), holders)
+            self.assertRaises(PyverbsUserError, getattr, cmid, 'qpn')
 
     def expect(self, channel, event_type):
         event = CMEvent(channel)

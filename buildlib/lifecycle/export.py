@@ -9,10 +9,13 @@ from typing import Iterator, List, Tuple
 from . import ported, series, topics
 from .base import Base, all_bases
 from .git import Git
+from .patch import Patch
 from .util import ROOT, Error
 
 SOURCE_FOLDERS = ("libibverbs", "librdmacm", "providers")
 ORIGIN = re.compile(r'(?m)^(Fixes: [0-9a-f]{12} \(".+"\)|No-fixes: \S.*)$')
+# The limit in upstream's Documentation/stable.md
+STABLE_LINES = 100
 
 
 @contextmanager
@@ -78,6 +81,11 @@ def strays(base: Base) -> List[str]:
     return sorted({str(path.relative_to(ROOT)) for path in found} - used)
 
 
+def size(patch: Patch) -> int:
+    return patch.diff.count("\n") + sum(
+        (ROOT / path).read_bytes().count(b"\n") for path in patch.adds)
+
+
 def check(base: Base) -> List[str]:
     """What is wrong with the stored series, a line for each fault."""
     behind = ported.check(base)
@@ -93,6 +101,10 @@ def check(base: Base) -> List[str]:
         if patch.topic == topics.FIXES and not ORIGIN.search(patch.body):
             faults.append(f"{path} needs 'Fixes: HASH (\"SUBJECT\")' with 12 "
                           "digits, or 'No-fixes: REASON'")
+        if patch.topic == topics.FIXES and size(patch) > STABLE_LINES:
+            faults.append(f"{path} has {size(patch)} lines with context, and "
+                          f"a stable branch takes {STABLE_LINES}; split it, "
+                          "or move it to a later topic")
     ranks = [topics.rank(patch.topic) for _, patch in patches]
     if ranks != sorted(ranks):
         faults.append(f"{series.series_path(base)} has the topics in another "

@@ -15,6 +15,7 @@
 #include <unistd.h>
 #include <sys/mman.h>
 
+#include "../own_fd.h"
 #include "internal.h"
 
 static struct verbs_mutex lock;
@@ -55,20 +56,6 @@ int verbs_lease_guard_forks(void)
 	if (!ret)
 		atomic_store(&registered, true);
 	return ret;
-}
-
-/* A program that has closed stdin expects to get descriptor 0 next. */
-static int above_stdio(int fd)
-{
-	int moved;
-
-	if (fd < 0 || fd > STDERR_FILENO)
-		return fd;
-	moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	close(fd);
-	if (moved < 0)
-		errno = EMFILE;
-	return moved;
 }
 
 /* Open the node that cmd_fd is open on. No kernel context is made on it. */

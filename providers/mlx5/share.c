@@ -75,9 +75,10 @@ static void forget_parents_pools(struct mlx5_context *ctx)
 	forget_entries(&ctx->reserved_qpns.blk_list);
 	forget_entries(&ctx->hugetlb_list);
 	forget_entries(&ctx->dbr_available_pages);
-	if (ctx->nc_uar)
-		ctx->nc_uar->uar_entry.next =
-			atomic_exchange(&parents_uars, &ctx->nc_uar->uar_entry);
+	if (ctx->nc_uar) {
+		ctx->nc_uar->uar_entry.next = atomic_load(&parents_uars);
+		atomic_store(&parents_uars, &ctx->nc_uar->uar_entry);
+	}
 }
 
 static int mlx5_join(struct ibv_context *context, int old_fd)

@@ -260,10 +260,24 @@ static void watch_by_epoll(void *arg)
 	struct ibv_context *context = arg;
 	int fd = epoll_create1(0);
 
-	t_set_nonblocking(context->async_fd);
 	T_OK(epoll_ctl(fd, EPOLL_CTL_ADD, context->async_fd, &event));
 	raise_event();
 	T_EQUAL(epoll_wait(fd, &event, 1, T_PATIENCE_MS), 1);
+}
+
+static void watch_by_signal(void *arg)
+{
+	struct timespec patience = { .tv_sec = T_PATIENCE_MS / 1000 };
+	struct ibv_context *context = arg;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGIO);
+	T_OK(sigprocmask(SIG_BLOCK, &set, NULL));
+	T_OK(fcntl(context->async_fd, F_SETOWN, getpid()));
+	T_OK(fcntl(context->async_fd, F_SETFL, O_ASYNC));
+	raise_event();
+	T_EQUAL(sigtimedwait(&set, NULL, &patience), SIGIO);
 }
 
 /* A child starts to watch a context before it makes its first id. */
@@ -273,6 +287,7 @@ static void watched_context(void)
 
 	t_wait(t_spawn(watch_by_thread, known));
 	t_wait(t_spawn(watch_by_epoll, known));
+	t_wait(t_spawn(watch_by_signal, known));
 }
 
 /* DPDK sets the aliases for programs that know nothing of them. */

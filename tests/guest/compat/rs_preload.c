@@ -11,6 +11,8 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include <rdma/rsocket.h>
+
 #include "preload.h"
 
 /* The tests' library has an ioctl() that goes straight to the kernel. */
@@ -152,6 +154,21 @@ static void select_on_pipe(void)
 	T_EQUAL(timeout.tv_usec, 10);
 }
 
+static void select_on_own_rsocket(void)
+{
+	int listener = rsocket(AF_INET, SOCK_STREAM, 0), fd = rsocket(AF_INET, SOCK_STREAM, 0);
+	struct timeval timeout = { .tv_sec = 20 };
+	fd_set set;
+
+	next_port();
+	T_OK(rbind(listener, (void *)&address, sizeof(address)));
+	T_OK(rlisten(listener, 1));
+	T_OK(rconnect(fd, (void *)&address, sizeof(address)));
+	FD_ZERO(&set);
+	FD_SET(fd, &set);
+	T_EQUAL(select(fd + 1, NULL, &set, NULL, &timeout), 1);
+}
+
 static void dup3_after_vfork(void)
 {
 	pid_t child = vfork();
@@ -206,6 +223,7 @@ static void run_preloaded(void)
 	fionread_beside_receiver();
 	sendfile_from_pipe();
 	select_on_pipe();
+	select_on_own_rsocket();
 	dup3_after_vfork();
 	t_wait(t_spawn(dup2_after_fork, NULL));
 }

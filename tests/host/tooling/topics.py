@@ -60,6 +60,12 @@ class Topics(Sandbox):
         self.series("refresh")
         self.refuses("check", "verbs-fix-5.patch needs 'Fixes:")
 
+    def test_a_fix_fits_a_stable_branch(self):
+        self.edit(VERBS, "verb 5;", "fixed;\n" * 100)
+        self.add("verbs: Fix 5", "fixes", "No-fixes: it is an example")
+        self.series("refresh")
+        self.refuses("check", "verbs-fix-5.patch has", "split it")
+
 
 if __name__ == "__main__":
     unittest.main()
