@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * data_path PROVIDER: posts and polls, each in a function of its own whose
- * instructions callgrind can count.
+ * instructions callgrind can count. A post's result is checked there, as in a program.
  */
 #include "objects.h"
 
 #define MEASURED __attribute__((noinline, noclone))
 
-MEASURED int measured_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
+MEASURED void measured_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
 {
-	return ibv_post_send(qp, wr, &wr);
+	if (ibv_post_send(qp, wr, &wr))
+		abort();
 }
 
-MEASURED int measured_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr)
+MEASURED void measured_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr)
 {
-	return ibv_post_recv(qp, wr, &wr);
+	if (ibv_post_recv(qp, wr, &wr))
+		abort();
 }
 
 MEASURED int measured_poll_cq(struct ibv_cq *cq, struct ibv_wc *wc)
@@ -39,8 +41,8 @@ int main(int argc, char *argv[])
 	int i;
 
 	for (i = 0; i < T_QUEUE_DEPTH / 2; i++) {
-		T_OK(measured_post_recv(objects.of[T_QP], &recv));
-		T_OK(measured_post_send(objects.of[T_QP], &send));
+		measured_post_recv(objects.of[T_QP], &recv);
+		measured_post_send(objects.of[T_QP], &send);
 	}
 	/* So that every run polls the same completions */
 	sleep(1);

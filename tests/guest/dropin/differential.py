@@ -183,10 +183,10 @@ def judge(seed: int, base: Program, ours: Program) -> Tuple[Comparison, bool]:
 
 
 def check_rows() -> None:
-    rows = re.findall(r"(?m)^\|.*", PAGE.read_text())
+    rows = re.findall(r"(?m)^- .*", PAGE.read_text())
     for words in ROWS:
         if sum(words in row for row in rows) != 1:
-            sys.exit(f"{PAGE} needs exactly one row with: {words}\n"
+            sys.exit(f"{PAGE} needs exactly one entry with: {words}\n"
                      "Or delete that allow() from tests/differential/rules.py")
 
 
