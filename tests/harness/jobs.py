@@ -104,7 +104,7 @@ def plan(selected: List[Case], build: Build, once: bool,
             runs = [Job(case, base), Job(case, build, compiler=base)]
         else:
             runs = [Job(case, build)]
-        if case.compiled and asan:
+        if case.compiled and asan and "unsanitized" not in case.needs:
             runs = [*([] if once else runs), Job(case, asan)]
         if case.compat:
             runs += [replace(job, variable=True) for job in runs]

@@ -77,7 +77,8 @@ class Worker:
         except Lost as lost:
             result = Result("FAIL", "guest lost",
                             output.read_text(errors="replace") + str(lost))
-        if result.reason in ("guest lost", "kernel warning", "hang"):
+        # A test that fails may leave the guest unfit for the next.
+        if result.verdict == "FAIL":
             self.close()
         return result
 

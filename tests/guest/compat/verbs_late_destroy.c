@@ -2,6 +2,7 @@
 /*
  * Description: a destroy that comes after ibv_close_device(), as destructors
  *   often have it, fails and writes nothing to the freed memory
+ * Needs: unsanitized
  */
 #include "objects.h"
 

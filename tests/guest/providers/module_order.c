@@ -6,7 +6,6 @@
  * Topic: removal
  */
 #include <poll.h>
-#include <sys/wait.h>
 
 #include "helpers.h"
 
@@ -15,8 +14,9 @@ static void reload(const char *configuration)
 {
 	char command[256];
 
+	/* Earlier tests in this guest may have left a hardware driver loaded. */
 	snprintf(command, sizeof(command),
-		 "rmmod siw rdma_ucm rdma_rxe rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
+		 "rmmod siw rdma_ucm && rmmod $(ls /sys/module/ib_uverbs/holders) rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
 		 configuration);
 	T_OK(system(command));
 }
@@ -59,17 +59,11 @@ static void keeps_a_ban(void)
 
 int main(void)
 {
-	int status;
-	pid_t child;
-
 	t_require_guest();
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
 	reload("/dev/null");
-	child = t_spawn(remove_device, NULL);
-	T_EQUAL(waitpid(child, &status, 0), child);
-	/* Before any failure, since later tests in this guest need the good order. */
+	t_wait(t_spawn(remove_device, NULL));
 	reload("\"$T_TREE/librdmacm/rdma-cm-order.conf\"");
-	T_OK(status);
 	t_wait(t_spawn(remove_device, "yes"));
 	keeps_a_ban();
 	return 0;
