@@ -12,6 +12,7 @@ import pkgutil
 import sys
 from typing import Any, Callable, List
 
+import pyverbs
 from pyverbs.cmid import CMID, CMEvent, CMEventChannel
 from pyverbs.cq import CQ, CompChannel
 from pyverbs.device import Context
@@ -44,16 +45,16 @@ class ClosedObjectTest(ServerTestCase):
             resource.close()
         self.assert_members_refuse(objects, 100)
 
-    def test_direct_verbs(self) -> None:
+    def test_every_class(self) -> None:
         objects = []
-        for package in efa, mlx5:
+        for package in pyverbs, efa, mlx5:
             for module in pkgutil.iter_modules(package.__path__):
                 members = vars(importlib.import_module(
                     f'{package.__name__}.{module.name}'))
                 # Such an object has the NULL pointer that close() leaves.
                 objects += [cls.__new__(cls) for cls in members.values()
                             if inspect.isclass(cls) and hasattr(cls, 'close')
-                            and cls.__module__.startswith(package.__name__)]
+                            and cls.__module__ == members['__name__']]
         self.assert_members_refuse(objects, 50)
 
     def assert_members_refuse(self, objects: List[Any], least: int) -> None:

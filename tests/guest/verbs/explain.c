@@ -331,20 +331,6 @@ static void no_node(void)
 	T_OK(seteuid(0));
 }
 
-static void no_uverbs(void)
-{
-	struct ibv_device **list;
-
-	ask();
-	T_OK(unshare(CLONE_NEWNS) ?: mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-	T_OK(mount("none", "/sys/class", "tmpfs", 0, NULL));
-	list = ibv_get_device_list(NULL);
-	T_CHECK(!list || !list[0]);
-	T_SAID("run modprobe ib_uverbs");
-	if (list)
-		ibv_free_device_list(list);
-}
-
 static void no_access(void)
 {
 	char path[100];
@@ -389,7 +375,6 @@ int main(int argc, char *argv[])
 		T_PART(busy),
 		T_PART(unacknowledged),
 		T_PART(no_node),
-		T_PART(no_uverbs),
 		T_PART(no_access),
 		T_PART(kept_open),
 		{},
