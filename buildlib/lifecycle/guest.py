@@ -18,8 +18,8 @@ BOOT_SECONDS = 300
 BOOT_ATTEMPTS = 3
 KERNEL_TROUBLE = re.compile(
     r"\bBUG\b|WARNING:|Oops|Call Trace:|Kernel panic|general protection fault")
-# Memory that stands for the emulated ConnectX's registers.
-CONNECTX_BAR = "memmap=16M$0x40000000"
+# Memory that stands for the emulated cards' BARs: 16 MiB for each.
+CARD_MEMORY = "memmap=32M$0x40000000"
 # Put before a command, it gives that one rxe0 and siw0.
 WITH_DEVICES = ("sh", "-c", "rdma link add rxe0 type rxe netdev net0 && "
                 'rdma link add siw0 type siw netdev net1 && exec "$@"', "sh")
@@ -34,6 +34,15 @@ def quote_option(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
+def drop_allowed_warnings(log: str) -> str:
+    """A test that must make the kernel warn first logs where that will be."""
+    for function in set(re.findall(r"allow warnings in (\w+)", log)):
+        log = re.sub(rf"WARNING: .* {function}\+0x"
+                     r"(?s:(?!WARNING:|\bBUG\b).)*?\[ end trace",
+                     f"an allowed warning in {function} [ end trace", log)
+    return log
+
+
 class Guest:
     """Writes in the guest are discarded, except those to self.share."""
 
@@ -44,7 +53,7 @@ class Guest:
         self.console = self.share / "console"
         self.console.touch()
         self.console_seen = 0
-        for name in "agent", "connectx":
+        for name in "agent", "connectx", "nitro":
             shutil.copy(ROOT / "buildlib/guest-root" / name, self.share)
         (self.share / "checkout").write_bytes(bytes(ROOT))
 
@@ -56,7 +65,7 @@ class Guest:
             "-initrd", str(kernel.initramfs()),
             "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic "
             "mitigations=off nokaslr no_timer_check cryptomgr.notests "
-            + CONNECTX_BAR,
+            + CARD_MEMORY,
             "-serial", f"file:{self.console}", "-device", "virtio-serial",
             "-chardev", "stdio,id=agent,signal=off",
             "-device", "virtserialport,chardev=agent"]
@@ -105,7 +114,7 @@ class Guest:
         """What the kernel has printed since the last call."""
         text = self.console.read_bytes()[self.console_seen:]
         self.console_seen += len(text)
-        return text.decode(errors="replace")
+        return drop_allowed_warnings(text.decode(errors="replace"))
 
     def run(self, argv: List[str], env: Mapping[str, str], seconds: float,
             cwd: Optional[Path] = None, merge: bool = True,

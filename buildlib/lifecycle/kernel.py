@@ -22,6 +22,8 @@ BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p",
                 "overlay")
 SBIN_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 SIW_PATCH = ROOT / "buildlib/guest-root/siw-accept.patch"
+# Files that are put beside the sources of each module of tests/kmod.
+SHARED = ROOT / "tests/kmod/shared"
 
 
 def default_kernel() -> str:
@@ -94,8 +96,8 @@ class Kernel:
         if not (self.root / "lib").exists():
             (self.root / "lib").symlink_to("usr/lib")
 
-        # For siw, which Debian does not build, checkpatch, and the test of
-        # which drivers disassociate.
+        # For the drivers that Debian does not build, checkpatch, and the test
+        # of which drivers disassociate.
         tarball = next(self.root.glob("usr/src/linux-source-*.tar.xz"))
         self.source.mkdir()
         run("tar", "-xf", tarball, "-C", self.source, "--wildcards",
@@ -114,8 +116,8 @@ class Kernel:
         """Build the modules in a folder, whose sources include from reads."""
         command = ["make", f"-j{os.cpu_count()}", "-C",
                    f"{self.root}/usr/src/linux-headers-{self.release}",
-                   f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *variables,
-                   "modules"]
+                   f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES=",
+                   f"KERNEL_SOURCE={self.source}", *variables, "modules"]
         if self.native:
             run(*command)
             return
@@ -124,47 +126,56 @@ class Kernel:
             *command, capture=True,
             shared={path: path for path in (self.root, folder, *reads)})
 
-    def add_siw(self) -> None:
-        folder = self.root / "siw"
+    def add_driver(self, path: str, option: str, *patches: Path) -> None:
+        """Build a folder of drivers/infiniband that Debian leaves out."""
+        name = Path(path).name
+        folder = self.root / name
         stamp = folder / "stamp"
         with locked(self.lock):
-            if stamp.exists() and stamp.read_text() == digest([SIW_PATCH]):
+            if stamp.exists() and stamp.read_text() == digest([*patches]):
                 return
-            say(f"Building siw for Linux {self.release}")
+            say(f"Building {name} for Linux {self.release}")
             shutil.rmtree(folder, ignore_errors=True)
-            shutil.copytree(self.source / "drivers/infiniband/sw/siw", folder)
-            try:
-                run("patch", "--force", "--fuzz=0", "-p5", "-i", SIW_PATCH,
-                    cwd=folder)
-            except Error as err:
-                raise Error(f"{err}\nsiw has changed in Linux {self.release}; "
-                            f"bring {SIW_PATCH} up to date") from None
-            self.make(folder, "CONFIG_RDMA_SIW=m")
-            shutil.copy(folder / "siw.ko",
+            shutil.copytree(self.source / "drivers/infiniband" / path, folder)
+            for patch in patches:
+                try:
+                    run("patch", "--force", "--fuzz=0", "-p5", "-i", patch,
+                        cwd=folder)
+                except Error as err:
+                    raise Error(f"{err}\n{name} has changed in Linux "
+                                f"{self.release}; bring {patch} up to date"
+                                ) from None
+            self.make(folder, f"{option}=m")
+            shutil.copy(folder / f"{name}.ko",
                         self.root / "lib/modules" / self.release)
             run("depmod", "-b", self.root, self.release,
                 env={"PATH": SBIN_PATH})
-            stamp.write_text(digest([SIW_PATCH]))
+            stamp.write_text(digest([*patches]))
 
     def test_modules(self, build: Build) -> Path:
-        """Build each folder of tests/kmod; return where the .ko files are."""
+        """Build each module of tests/kmod; return where the .ko files are."""
         return self.modules(build.path / f"kmod-{self.name}",
-                            sorted((ROOT / "tests/kmod").iterdir()),
+                            sorted(path.parent for path in
+                                   ROOT.glob("tests/kmod/*/Kbuild")),
                             f"RDMA_CORE={build.tree}", reads=[build.tree])
 
     def modules(self, out: Path, sources: List[Path], *variables: str,
                 reads: Sequence[Path] = ()) -> Path:
-        self.add_siw()
+        self.add_driver("sw/siw", "CONFIG_RDMA_SIW", SIW_PATCH)
+        if any(source.name == "nitro" for source in sources):
+            self.add_driver("hw/efa", "CONFIG_INFINIBAND_EFA")
         out.mkdir(exist_ok=True)
         with locked(out / "lock"):
             for source in sources:
                 folder = out / source.name
                 stamp = folder / "stamp"
-                state = self.release + digest(list(source.iterdir()))
+                state = self.release + digest([*source.iterdir(),
+                                               *SHARED.iterdir()])
                 if stamp.exists() and stamp.read_text() == state:
                     continue
                 say(f"Building the guest's {source.name} module")
-                shutil.copytree(source, folder, dirs_exist_ok=True)
+                for files in source, SHARED:
+                    shutil.copytree(files, folder, dirs_exist_ok=True)
                 self.make(folder, *variables, reads=reads)
                 for module in folder.glob("*.ko"):
                     shutil.copy(module, out)

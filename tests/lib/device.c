@@ -83,6 +83,13 @@ static pid_t run_connectx(bool adding, const char *kind)
 	return start(argv);
 }
 
+static pid_t run_nitro(bool adding)
+{
+	const char *argv[] = { "nitro", adding ? "plug" : "unbind", NULL };
+
+	return start(argv);
+}
+
 static pid_t rdma_link(const char *verb, const struct t_device *device)
 {
 	const char *argv[] = { "rdma", "link", verb, device->name,
@@ -95,6 +102,8 @@ static pid_t rdma_link(const char *verb, const struct t_device *device)
 	t_require_guest();
 	if (device->connectx)
 		return run_connectx(adding, device->connectx);
+	if (!strcmp(device->driver, "nitro"))
+		return run_nitro(adding);
 	if (!t_is_software(device->driver))
 		return t_standin_link(verb, device);
 	if (adding)
@@ -138,6 +147,10 @@ struct t_device t_plug(const char *kind, int slot)
 		device.netdev = "eth0";
 		T_OK(setenv("T_ADDRESS", CONNECTX_ADDRESS, 1));
 		device.ip = strstr(kind, "-ib") ? NULL : CONNECTX_ADDRESS;
+	} else if (!strcmp(kind, "nitro")) {
+		strcpy(device.name, "efa_0");
+		device.ip = NULL;
+		device.waits = true;
 	}
 	t_replug(&device);
 	return device;

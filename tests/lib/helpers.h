@@ -116,6 +116,8 @@ struct t_device {
  * it is InfiniBand, which has no address. t_unplug() unbinds it; with "-crash"
  * it fails the firmware instead, and with "-freeze" the PCI slot. One of these
  * kinds in $T_FOR_RXE takes the place of "rxe" in slot 0.
+ *
+ * "nitro" is the real efa driver on emulated firmware. Its removal waits.
  */
 struct t_device t_plug(const char *kind, int slot);
 /* Returns once the device is gone, or at once if its removal waits. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: what only one provider has to get right
- * Cases: bnxt_re-pacing bnxt_re-resize bnxt_re-wr cxgb4-busy efa-arm hns-ah mlx5-huge qedr-quiet
+ * Cases: bnxt_re-pacing bnxt_re-resize bnxt_re-wr cxgb4-busy hns-ah mlx5-huge qedr-quiet
  */
 #include <fcntl.h>
 
@@ -62,11 +62,6 @@ static void poll_after_refused_destroy(void)
 	T_EQUAL(wc.status, IBV_WC_WR_FLUSH_ERR);
 }
 
-static void arm_without_doorbell(void)
-{
-	T_EQUAL(ibv_req_notify_cq(objects.of[T_CQ], 0), EOPNOTSUPP);
-}
-
 /* The stand-in gives no MAC address, and the GID is no IP address of ours. */
 static void create_unresolvable_ah(void)
 {
@@ -118,7 +113,6 @@ static const struct {
 	{ "bnxt_re-resize", "bnxt_re", resize_unanswered },
 	{ "bnxt_re-wr", "bnxt_re", complete_bad_request },
 	{ "cxgb4-busy", "cxgb4", poll_after_refused_destroy },
-	{ "efa-arm", "efa-polled", arm_without_doorbell },
 	{ "hns-ah", "hns", create_unresolvable_ah },
 	{ "mlx5-huge", "mlx5", create_in_huge_pages },
 	{ "qedr-quiet", "qedr", remove_quietly },

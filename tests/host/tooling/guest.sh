@@ -21,8 +21,12 @@ grep -q inject-eio err
 test ! -e "$T_BUILD/from-guest"
 
 expect 124 --timeout 1 sleep 100
-expect 125 sh -c 'echo "<4>WARNING: staged" >/dev/kmsg'
-grep -q 'WARNING: staged' err
+# Allowing one function's warnings hides no other's.
+# shellcheck disable=SC2016
+expect 125 sh -c 'for line in "allow warnings in known" "WARNING: staged known+0x1" \
+	"[ end trace ]" "WARNING: staged other+0x1" "[ end trace ]"; do
+	echo "<4>$line" >/dev/kmsg; done'
+test "$(grep -o 'WARNING: staged [a-z]*' err)" = 'WARNING: staged other'
 
 # A QEMU whose first $DEATHS starts end at once.
 mkdir bin

@@ -20,10 +20,10 @@
 #include <asm/unaligned.h>
 #endif
 
+#include "bus.h"
+
 /* In pages: 0 to 2 are the initialization segment, then MSI-X, then the UARs. */
 #define BAR_SIZE SZ_16M
-#define MSIX_OFFSET 0x3000
-#define MSIX_VECTORS 16
 #define FIRST_UAR 4
 
 #define GID_TABLE_SIZE 32
@@ -112,13 +112,6 @@ struct command {
 
 #define QPC(object, field) MLX5_GET(qpc, (object)->qp.context, field)
 #define MKC(object, field) MLX5_GET(mkc, (object)->mkey.context, field)
-
-/* pci.c */
-extern void *bar;
-int irq_of_vector(unsigned int vector);
-/* Tell the driver of a PCI error and of the slot's reset, as AER would. */
-void slot_freeze(void);
-void slot_thaw(void);
 
 /* firmware.c */
 extern bool ethernet, blueflame, verbose;

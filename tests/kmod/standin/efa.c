@@ -39,7 +39,6 @@ static int pd(struct standin_object *object, struct ib_udata *udata)
 static int cq(struct standin_object *object, struct ib_udata *udata,
 	      u32 entries)
 {
-	const char *name = standin_personality(object->ucontext->device)->name;
 	struct efa_ibv_create_cq_resp resp = { .cq_idx = object->id };
 	struct efa_ibv_create_cq req = {};
 
@@ -48,10 +47,8 @@ static int cq(struct standin_object *object, struct ib_udata *udata,
 	resp.q_mmap_size = PAGE_ALIGN((u64)entries * req.cq_entry_size *
 				      req.num_sub_cqs);
 	resp.q_mmap_key = standin_map(object, resp.q_mmap_size, STANDIN_MEMORY);
-	if (!strstr(name, "polled")) {
-		resp.comp_mask = EFA_CREATE_CQ_RESP_DB_OFF;
-		resp.db_mmap_key = standin_map(object, PAGE_SIZE, STANDIN_DOORBELL);
-	}
+	resp.comp_mask = EFA_CREATE_CQ_RESP_DB_OFF;
+	resp.db_mmap_key = standin_map(object, PAGE_SIZE, STANDIN_DOORBELL);
 	return standin_reply(object, udata, &resp);
 }
 
@@ -80,13 +77,8 @@ static int ah(struct standin_object *object, struct ib_udata *udata,
 	return standin_reply(object, udata, &resp);
 }
 
-#define EFA(name)                                                              \
-	{ name, RDMA_DRIVER_EFA, EFA_UVERBS_ABI_VERSION, .device = device,     \
-	  .context = context, .pd = pd, .cq = cq, .qp = qp, .ah = ah }
-
 const struct standin_personality standin_efa[] = {
-	EFA("efa"),
-	/* Its CQs have no doorbell. */
-	EFA("efa-polled"),
+	{ "efa", RDMA_DRIVER_EFA, EFA_UVERBS_ABI_VERSION, .device = device,
+	  .context = context, .pd = pd, .cq = cq, .qp = qp, .ah = ah },
 	{},
 };

@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /* A PCI root bus of its own, with one function on it. */
-#include "connectx.h"
+#include "bus.h"
 
 #include <linux/module.h>
-#include <linux/pci.h>
 
-#define DOMAIN 0xc5
 #define CAP_EXPRESS 0x40
 #define CAP_MSIX 0x80
 
 static ulong base;
 module_param(base, ulong, 0444);
-MODULE_PARM_DESC(base, "Where memmap=16M$BASE has reserved memory for BAR 0");
+MODULE_PARM_DESC(base, "Where memmap= has reserved memory for the BARs");
 
 void *bar;
 static struct pci_bus *root;
@@ -19,16 +17,20 @@ static u8 config[PCI_CFG_SPACE_SIZE], writable[PCI_CFG_SPACE_SIZE];
 
 static void define(int where, u32 value, u32 write_mask)
 {
-	put_unaligned_le32(value, config + where);
-	put_unaligned_le32(write_mask, writable + where);
+	memcpy(config + where, &value, sizeof(value));
+	memcpy(writable + where, &write_mask, sizeof(write_mask));
 }
 
-static void define_function(void)
+static void define_function(const struct card *card)
 {
-	define(PCI_VENDOR_ID, 0x1017 << 16 | PCI_VENDOR_ID_MELLANOX, 0);
+	unsigned int i;
+
+	define(PCI_VENDOR_ID, card->device << 16 | card->vendor, 0);
 	define(PCI_COMMAND, PCI_STATUS_CAP_LIST << 16, 0xffff);
-	define(PCI_CLASS_REVISION, (ethernet ? 0x0200 : 0x0207) << 16, 0);
-	define(PCI_BASE_ADDRESS_0, base, ~(BAR_SIZE - 1));
+	define(PCI_CLASS_REVISION, card->class << 16, 0);
+	for (i = 0; i < card->bars; i++)
+		define(PCI_BASE_ADDRESS_0 + 8 * i, base + i * card->bar_size,
+		       ~(card->bar_size - 1));
 	define(PCI_CAPABILITY_LIST, CAP_EXPRESS, 0);
 
 	/* An integrated endpoint, so that nobody looks for a port above it. */
@@ -99,14 +101,16 @@ void slot_thaw(void)
 	tell_driver(pci_channel_io_normal);
 }
 
-static int add_bus(void)
+static int scan(const struct card *card)
 {
 	static struct pci_ops ops = { .read = config_read, .write = config_write };
-	static struct pci_sysdata sysdata = { .domain = DOMAIN, .node = NUMA_NO_NODE };
+	static struct pci_sysdata sysdata = { .node = NUMA_NO_NODE };
 	static struct resource numbers = { .flags = IORESOURCE_BUS }, window;
 	LIST_HEAD(resources);
 
-	window = (struct resource)DEFINE_RES_MEM_NAMED(base, BAR_SIZE, "connectx");
+	sysdata.domain = card->domain;
+	window = (struct resource)DEFINE_RES_MEM_NAMED(base, card->bars * card->bar_size,
+						       KBUILD_MODNAME);
 	pci_add_resource(&resources, &window);
 	pci_add_resource(&resources, &numbers);
 	pci_lock_rescan_remove();
@@ -120,41 +124,36 @@ static int add_bus(void)
 	return root ? 0 : -ENOMEM;
 }
 
-static int __init connectx_init(void)
+int bus_add(const struct card *card)
 {
 	int ret;
 
-	if (!base || base >= SZ_4G || !IS_ALIGNED(base, BAR_SIZE))
+	if (!base || base >= SZ_4G || !IS_ALIGNED(base, card->bar_size))
 		return -EINVAL;
 	/* Uncached, or PAT would refuse the driver's own mappings. */
-	bar = (void __force *)ioremap(base, BAR_SIZE);
+	bar = (void __force *)ioremap(base, card->bars * card->bar_size);
 	if (!bar)
 		return -ENXIO;
-	memset(bar, 0, FIRST_UAR * PAGE_SIZE);
-	define_function();
+	memset(bar, 0, MSIX_OFFSET + PAGE_SIZE);
+	define_function(card);
 
-	ret = firmware_start();
+	ret = card->start();
 	if (!ret) {
-		ret = add_bus();
+		ret = scan(card);
 		if (ret)
-			firmware_stop();
+			card->stop();
 	}
 	if (ret)
 		iounmap((void __iomem __force *)bar);
 	return ret;
 }
 
-static void __exit connectx_exit(void)
+void bus_remove(const struct card *card)
 {
 	pci_lock_rescan_remove();
 	pci_stop_root_bus(root);
 	pci_remove_root_bus(root);
 	pci_unlock_rescan_remove();
-	firmware_stop();
+	card->stop();
 	iounmap((void __iomem __force *)bar);
 }
-
-module_init(connectx_init);
-module_exit(connectx_exit);
-MODULE_DESCRIPTION("An emulated ConnectX-5, for tests in a guest");
-MODULE_LICENSE("Dual BSD/GPL");
