@@ -199,6 +199,8 @@ static void dead(bool tolerated)
 	allow_warning("uverbs_destroy_ufile_hw");
 	allow_warning("ufile_destroy_ucontext");
 	allow_warning("rdma_restrack_clean");
+	/* Linux 7 also keeps the AH in a cache. */
+	allow_warning("efa_ah_cache_entry_free");
 	T_EQUAL(!t_call(&user, free_on_dead_device, tolerated), tolerated);
 	if (tolerated) {
 		t_await_unplug(&device);

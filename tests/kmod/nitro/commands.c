@@ -262,7 +262,7 @@ u8 execute(const struct efa_admin_aq_entry *command, void *answer)
 
 	if (status <= 0)
 		return EFA_ADMIN_SUCCESS;
-	/* The driver logs the command. */
+	/* The driver logs each failure. */
 	faults += status != EFA_ADMIN_RESOURCE_ALLOCATION_FAILURE;
 	return status;
 }
