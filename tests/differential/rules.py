@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 """The differences that guest/dropin/differential.py allows.
 
-Each allow() belongs to the entry of Documentation/differences.md that it quotes.
-Delete the two together.
+Each allow() belongs to the entry of Documentation/differences.md that it
+quotes. Delete the two together.
 """
 from dataclasses import dataclass
 from typing import Dict, Tuple
