@@ -78,6 +78,15 @@ int verbs_command_failed(struct ibv_context *context)
 	return error;
 }
 
+/* Corrects errno after a read of the device's sysfs files, and returns -1. */
+int verbs_sysfs_failed(struct ibv_context *context)
+{
+	int error = verbs_command_failed(context);
+
+	errno = verbs_survive_removal && verbs_context_gone(context) ? EIO : error;
+	return -1;
+}
+
 /*
  * Corrects errno. A removal takes the device's node, which gives ENOENT; so does
  * a chroot, which hides sysfs too. mlx5_ib gives EAGAIN until its probe has

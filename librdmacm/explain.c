@@ -12,6 +12,7 @@
 #include <unistd.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <sys/syscall.h>
 
 #include <infiniband/driver.h>
 #include <infiniband/explain.h>
@@ -20,6 +21,8 @@
 
 /* Reasons of an InfiniBand REJ */
 enum { REJ_INVALID_SERVICE_ID = 8, REJ_CONSUMER = 28 };
+/* The same, in the answer to a datagram id */
+enum { SIDR_UNSUPPORTED = 1, SIDR_REJECT = 2 };
 
 struct address {
 	const struct sockaddr *addr;
@@ -123,7 +126,8 @@ static void explain_bind(const char *call, const struct address *address, int er
 /* Routing a datagram socket sends nothing. Returns 0 or an errno. */
 static int find_route(const struct address *to, char interface[IF_NAMESIZE])
 {
-	int fd = socket(to->addr->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret;
+	/* librspreload's socket() would call this library again. */
+	int fd = syscall(SYS_socket, to->addr->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret;
 	struct sockaddr_storage source;
 	socklen_t length = sizeof(source);
 	struct address from;
@@ -160,9 +164,11 @@ static void explain_connect(const struct address *to, enum rdma_cm_event_type ty
 {
 	const char *call = "rdma_connect";
 
-	if (type == RDMA_CM_EVENT_REJECTED && status == REJ_INVALID_SERVICE_ID)
+	if ((type == RDMA_CM_EVENT_REJECTED && status == REJ_INVALID_SERVICE_ID) ||
+	    (type == RDMA_CM_EVENT_UNREACHABLE && status == SIDR_UNSUPPORTED))
 		failed(call, to, "nothing listens there; start the server, or check the port");
-	else if (type == RDMA_CM_EVENT_REJECTED && status == REJ_CONSUMER)
+	else if ((type == RDMA_CM_EVENT_REJECTED && status == REJ_CONSUMER) ||
+		 (type == RDMA_CM_EVENT_UNREACHABLE && status == SIDR_REJECT))
 		failed(call, to, "the server rejected or dropped the request; see its log");
 	/* iWARP drivers differ in which of these a reject gives */
 	else if (type == RDMA_CM_EVENT_REJECTED &&

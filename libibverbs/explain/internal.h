@@ -57,7 +57,7 @@ void verbs_note_attach(struct ibv_qp *qp);
 bool verbs_explain_busy(struct ibv_context *context, void *object, int error);
 
 /* limits.c. create() tries the program's request with its present cap. */
-bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap,
+bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap, bool srq,
 			  struct ibv_qp *(*create)(void *owner, void *attr),
 			  void *owner, void *attr, int error);
 bool verbs_explain_cq(struct ibv_context *context, int64_t cqe, int vector,

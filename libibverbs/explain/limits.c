@@ -35,6 +35,8 @@ struct trial {
 	struct ibv_qp_cap *cap;
 	struct ibv_qp *(*create)(void *owner, void *attr);
 	void *owner, *attr;
+	/* A create has failed for another cause than its size */
+	bool spoilt;
 };
 
 static bool is_accepted(struct trial *trial)
@@ -44,6 +46,8 @@ static bool is_accepted(struct trial *trial)
 
 	if (qp)
 		get_ops(qp->context)->destroy_qp(qp);
+	else
+		trial->spoilt |= errno != EINVAL;
 	*trial->cap = cap;
 	return qp;
 }
@@ -71,10 +75,11 @@ static bool find_most(struct trial *trial, uint32_t *field, uint32_t least)
 
 /*
  * No query gives the limit of inline data, and the others depend on each other,
- * so only a create that succeeds with less shows which field was refused.
+ * so only a create that succeeds with less shows which field was refused. Deep
+ * queues can take gigabytes, so a trial has them only if nothing else is wrong.
  */
-static bool search_cap(struct ibv_context *context, struct trial *trial,
-		       const struct ibv_device_attr *limits, int error)
+static bool search_cap(struct ibv_context *context, struct trial *trial, bool srq,
+		       const struct ibv_device_attr *limits)
 {
 	struct ibv_qp_cap *cap = trial->cap;
 	struct {
@@ -83,39 +88,43 @@ static bool search_cap(struct ibv_context *context, struct trial *trial,
 	} *field, *over = NULL, fields[] = {
 		{ "max_inline_data", &cap->max_inline_data, UINT32_MAX, 0 },
 		{ "max_send_sge", &cap->max_send_sge, limits->max_sge, 0 },
-		{ "max_recv_sge", &cap->max_recv_sge, limits->max_sge, 0 },
+		{ "max_recv_sge", &cap->max_recv_sge, srq ? UINT32_MAX : limits->max_sge, 0 },
 		{ "max_send_wr", &cap->max_send_wr, limits->max_qp_wr, 0 },
-		{ "max_recv_wr", &cap->max_recv_wr, limits->max_qp_wr, 0 },
-	}, *end = fields + ARRAY_SIZE(fields);
+		{ "max_recv_wr", &cap->max_recv_wr, srq ? UINT32_MAX : limits->max_qp_wr, 0 },
+	}, *depths = fields + 3, *end = fields + ARRAY_SIZE(fields);
 
 	if (is_accepted(trial))
 		return false;
 	for (field = fields; field < end; field++) {
 		field->asked = *field->value;
-		if (field->asked > field->limit) {
-			*field->value = field->limit;
+		if (field->asked > field->limit && !over)
 			over = field;
-		}
+		if (field->asked > field->limit || field >= depths)
+			*field->value = !!field->asked;
 	}
-	if (over && is_accepted(trial)) {
-		field = over;
-	} else if (error == EINVAL) {
-		/* Not for ENOMEM: any smaller QP would cure a lack of memory too */
-		for (field = fields; field < end; field++)
-			if (find_most(trial, field->value, field != fields))
-				break;
+	field = fields;
+	if (is_accepted(trial)) {
+		if (over)
+			return exceeds(context, over->name, over->asked,
+				       over < depths ? "max_sge" : "max_qp_wr", over->limit);
+		for (field = depths; field < end; field++)
+			*field->value = field->asked;
+		field = depths;
 	}
-	return field < end &&
+	for (; field < end && !trial->spoilt; field++)
+		if (find_most(trial, field->value, field != fields))
+			break;
+	return !trial->spoilt && field < end &&
 	       verbs_failed("%s is %u and %s takes %u for such a QP; ask for no more",
 			    field->name, field->asked, context->device->name,
 			    *field->value);
 }
 
-bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap,
+bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap, bool srq,
 			  struct ibv_qp *(*create)(void *owner, void *attr),
 			  void *owner, void *attr, int error)
 {
-	struct trial trial = { cap, create, owner, attr };
+	struct trial trial = { cap, create, owner, attr, false };
 	struct ibv_qp_cap asked = *cap;
 	struct ibv_device_attr limits;
 	bool found;
@@ -123,7 +132,7 @@ bool verbs_explain_qp_cap(struct ibv_context *context, struct ibv_qp_cap *cap,
 	if (!get_limits(context, error, &limits) ||
 	    atomic_fetch_add(&searches, 1) >= MAX_SEARCHES)
 		return false;
-	found = search_cap(context, &trial, &limits, error);
+	found = search_cap(context, &trial, srq, &limits);
 	*cap = asked;
 	return found;
 }

@@ -28,10 +28,11 @@ void verbs_note_range(void *base, size_t size)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 
+	/* Outside a verb, the last range may have been a buffer that nobody pinned */
+	if (!size || !verbs_doing.call)
+		verbs_doing.bytes = 0;
 	if (size)
 		verbs_doing.bytes += align((uintptr_t)base % page + size, page);
-	else
-		verbs_doing.bytes = 0;
 }
 
 /* The number that follows key on a line of the file; false if there is none. */
@@ -75,7 +76,7 @@ static bool is_limited(struct ibv_context *context)
 
 static const char *size_text(uint64_t bytes, char text[32])
 {
-	if (bytes >> 23 || !(bytes % (1 << 20)))
+	if (!(bytes % (1 << 20)))
 		snprintf(text, 32, "%" PRIu64 " MiB", bytes >> 20);
 	else
 		snprintf(text, 32, "%" PRIu64 " KiB", bytes >> 10);
@@ -89,7 +90,7 @@ static bool explain_limit(struct ibv_context *context, int error)
 	char texts[3][32];
 
 	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
-	    error != (limit.rlim_cur ? ENOMEM : EPERM) ||
+	    (error != ENOMEM && (error != EPERM || limit.rlim_cur)) ||
 	    !read_number("/proc/thread-self/status", "VmPin:\t", 10, &pinned))
 		return false;
 	pinned <<= 10;

@@ -111,9 +111,14 @@ static bool explain_step(enum ibv_qp_state from, enum ibv_qp_state to, int mask,
 	if (name_attrs(step.required & ~lacked & ~mask, names, sizeof(names)))
 		return verbs_failed("this QP's step from %s to %s needs %s; add that to attr_mask",
 				    state_names[from], state_names[to], names);
-	return name_attrs(mask & ~((step.required | step.optional) & ~lacked), names,
-			  sizeof(names)) &&
-	       verbs_failed(
+	if (!name_attrs(mask & ~((step.required | step.optional) & ~lacked), names,
+			sizeof(names)))
+		return false;
+	if (!(mask & IBV_QP_STATE))
+		return verbs_failed(
+			"a QP that stays in %s does not take %s; add IBV_QP_STATE to attr_mask to move it, or remove that",
+			state_names[from], names);
+	return verbs_failed(
 		"this QP's step from %s to %s does not take %s; remove that from attr_mask",
 		state_names[from], state_names[to], names);
 }

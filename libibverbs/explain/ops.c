@@ -142,7 +142,8 @@ static struct ibv_qp *try_qp(void *pd, void *attr)
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	return CREATE("create_qp", false, pd->context, create_qp(pd, attr), "a QP",
-		      verbs_explain_qp_cap(context, &attr->cap, try_qp, pd, attr, error));
+		      verbs_explain_qp_cap(context, &attr->cap, attr->srq, try_qp, pd,
+					   attr, error));
 }
 
 static struct ibv_qp *try_qp_ex(void *context, void *attr)
@@ -154,8 +155,8 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *owner,
 				   struct ibv_qp_init_attr_ex *attr)
 {
 	return CREATE("create_qp_ex", false, owner, create_qp_ex(owner, attr), "a QP",
-		      verbs_explain_qp_cap(context, &attr->cap, try_qp_ex, owner, attr,
-					   error));
+		      verbs_explain_qp_cap(context, &attr->cap, attr->srq, try_qp_ex,
+					   owner, attr, error));
 }
 
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -179,6 +180,14 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *owner,
 
 	return CREATE("create_srq_ex", false, owner, create_srq_ex(owner, init), "an SRQ",
 		      verbs_explain_queue(context, true, asked.max_wr, asked.max_sge, error));
+}
+
+static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+	uint32_t asked = mask & IBV_SRQ_MAX_WR ? attr->max_wr : 0;
+
+	return CALL("modify_srq", false, srq->context, modify_srq(srq, attr, mask),
+		    verbs_explain_queue(context, true, asked, 0, error));
 }
 
 static struct ibv_wq *create_wq(struct ibv_context *owner,
@@ -264,6 +273,7 @@ static const struct verbs_context_ops wrappers = {
 	.destroy_wq = destroy_wq,
 	.free_dm = free_dm,
 	.modify_qp = modify_qp,
+	.modify_srq = modify_srq,
 	.query_port = query_port,
 	.reg_mr = reg_mr,
 	.rereg_mr = rereg_mr,

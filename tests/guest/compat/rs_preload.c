@@ -180,6 +180,17 @@ static void dup3_after_vfork(void)
 	receive_byte(NULL);
 }
 
+static void close_after_vfork(void)
+{
+	pid_t child = vfork();
+
+	if (!child)
+		_exit(dup2(near, 61) != 61 || close(near));
+	t_wait(child);
+	T_EQUAL(send(near, "x", 1, 0), 1);
+	receive_byte(NULL);
+}
+
 static void dup2_after_fork(void *unused)
 {
 	struct sockaddr_in name;
@@ -226,6 +237,7 @@ static void run_preloaded(void)
 	select_on_own_rsocket();
 	dup3_after_vfork();
 	t_wait(t_spawn(dup2_after_fork, NULL));
+	close_after_vfork();
 }
 
 int main(int argc, char *argv[])

@@ -178,7 +178,7 @@ remove_device() {
 			status=0
 			wait "${pids[$side]}" || status=$?
 			case $status in
-			132 | 134 | 135 | 136 | 139) fate=crashes ;;
+			13[2-69] | 159) fate=crashes ;;
 			*) fate=exits ;;
 			esac
 		fi

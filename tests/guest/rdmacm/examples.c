@@ -114,7 +114,11 @@ int main(int argc, char *argv[])
 	address = t_address(&device, 7471);
 	method = &methods[0];
 	T_OK(pthread_barrier_init(&turn, NULL, 2));
+	/* The server starts while there is no device. */
+	t_unplug(&device);
 	T_OK(pthread_create(&thread, NULL, server, NULL));
+	usleep(300000);
+	t_replug(&device);
 	while (!be_served())
 		usleep(50000);
 

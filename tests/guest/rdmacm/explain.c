@@ -6,11 +6,19 @@
  * Topic: explain
  */
 #include <arpa/inet.h>
+#include <sys/syscall.h>
 
 #include "cm.h"
 #include "said.h"
 
 static struct t_device device;
+
+/* librspreload would turn such a socket into an rsocket, under librdmacm's feet. */
+int socket(int domain, int type, int protocol)
+{
+	T_CHECK(domain != AF_INET);
+	return syscall(SYS_socket, domain, type, protocol);
+}
 
 static struct rdma_cm_id *new_id(void)
 {
@@ -79,6 +87,19 @@ static void nobody_listens(void)
 	T_SAID(strcmp(device.driver, "siw") ? "nothing listens there" : "the peer refused");
 }
 
+static void no_datagram_listener(void)
+{
+	struct rdma_cm_id *id;
+
+	if (!strcmp(device.driver, "siw"))
+		return;
+	T_OK(rdma_create_id(NULL, &id, NULL, RDMA_PS_UDP));
+	T_OK(rdma_resolve_addr(id, NULL, at(device.ip, 7002), T_PATIENCE_MS));
+	T_OK(rdma_resolve_route(id, T_PATIENCE_MS));
+	T_ERRNO(rdma_connect(id, &(struct rdma_conn_param){}), -1, ECONNREFUSED);
+	T_SAID("nothing listens there");
+}
+
 static void server_rejects(void)
 {
 	struct t_pair pair = { .from = &device, .to = &device };
@@ -120,6 +141,7 @@ int main(int argc, char *argv[])
 		T_PART(binds),
 		T_PART(resolves),
 		T_PART(nobody_listens),
+		T_PART(no_datagram_listener),
 		T_PART(server_rejects),
 		T_PART(unacknowledged),
 		{},

@@ -92,6 +92,8 @@ static void locked_memory(void)
 	T_SILENT();
 	T_ERRNO(reg(2 * MIB), NULL, ENOMEM);
 	T_SAID("ibv_reg_mr of 2 MiB failed: RLIMIT_MEMLOCK is 1 MiB and ");
+	T_ERRNO(reg(8 * MIB + 1), NULL, ENOMEM);
+	T_SAID("of 8196 KiB failed");
 	mr = T_CHECK(reg(MIB - t_pinned_kib() * 1024));
 	T_ERRNO(reg(4096), NULL, ENOMEM);
 	T_SAID("of 4 KiB failed: RLIMIT_MEMLOCK is 1 MiB and 1 MiB are pinned");
@@ -106,6 +108,19 @@ static void locked_memory(void)
 		T_SAID("RLIMIT_MEMLOCK");
 	}
 	T_OK(ibv_dereg_mr(mr));
+}
+
+/* A trial that the limit refuses says nothing of what the device takes. */
+static void trials_under_a_limit(void)
+{
+	const char *text;
+
+	begin();
+	T_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 1 << 16, 1 << 16 }));
+	T_OK(setuid(65534));
+	T_CHECK(!create_qp((struct ibv_qp_cap){ 256, 8, 1, 1, 4096 }));
+	text = T_CHECK(strstr(t_take_said(), "takes "));
+	T_CHECK(atoi(text + 6) >= 400);
 }
 
 static void root_of_a_container(void)
@@ -154,6 +169,8 @@ static void steps(void)
 	attr.qp_state = IBV_QPS_INIT;
 	T_EQUAL(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT), EINVAL);
 	T_SAID("needs IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX;");
+	T_EQUAL(ibv_modify_qp(qp, &attr, TO_INIT & ~IBV_QP_STATE), EINVAL);
+	T_SAID("add IBV_QP_STATE");
 	T_EQUAL(ibv_modify_qp(qp, &attr, TO_INIT | IBV_QP_QKEY), EINVAL);
 	T_SAID("does not take IBV_QP_QKEY;");
 	t_fail_command(0, EINVAL);
@@ -249,6 +266,10 @@ static void beyond_limits(void)
 	T_SAID("max_recv_wr is");
 	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, 8, 100, 1, 0 }));
 	T_SAID("max_send_sge is 100");
+	/* A trial of this size would take all of the guest's memory */
+	T_CHECK(!create_qp((struct ibv_qp_cap){ limits.max_qp_wr + 2, limits.max_qp_wr + 2,
+						limits.max_sge, limits.max_sge, 0 }));
+	T_SAID("max_send_wr is");
 	T_CHECK(!ibv_create_cq(context, limits.max_cqe + 1, NULL, NULL, 0));
 	T_SAID("max_cqe");
 	T_CHECK(!ibv_create_srq(pd, &srq));
@@ -258,6 +279,23 @@ static void beyond_limits(void)
 	t_fail_command(0, EINVAL);
 	T_ERRNO(ibv_create_cq(context, 1, NULL, NULL, 0), NULL, EINVAL);
 	T_SILENT();
+}
+
+static void shared_queue(void)
+{
+	struct ibv_srq_init_attr init = { .attr = { 8, 1, 0 } };
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 8, 8, 100, 1000 } };
+
+	begin();
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	attr.srq = T_CHECK(ibv_create_srq(pd, &init));
+	T_CHECK(!ibv_create_qp(pd, &attr));
+	T_SAID("max_send_sge is 100");
+	init.attr.max_wr = 1 << 30;
+	T_CHECK(ibv_modify_srq(attr.srq, &init.attr, IBV_SRQ_MAX_WR));
+	T_SAID("ibv_modify_srq failed: max_wr is");
+	T_OK(ibv_destroy_srq(attr.srq));
 }
 
 static void busy(void)
@@ -365,6 +403,7 @@ int main(int argc, char *argv[])
 {
 	static const struct t_part parts[] = {
 		T_PART(locked_memory),
+		T_PART(trials_under_a_limit),
 		T_PART(root_of_a_container),
 		T_PART(not_asked),
 		T_PART(repeats),
@@ -372,6 +411,7 @@ int main(int argc, char *argv[])
 		T_PART(random_steps),
 		T_PART(addresses),
 		T_PART(beyond_limits),
+		T_PART(shared_queue),
 		T_PART(busy),
 		T_PART(unacknowledged),
 		T_PART(no_node),

@@ -41,6 +41,7 @@ static void call_while_going(struct t_objects *objects, struct rdma_cm_id *bound
 	struct ibv_port_attr port;
 	struct ibv_context *other;
 	enum t_kind kind;
+	__be16 pkey;
 	int fd;
 
 	other = ibv_open_device(objects->context->device);
@@ -56,6 +57,7 @@ static void call_while_going(struct t_objects *objects, struct rdma_cm_id *bound
 		more.of[kind] = objects->of[kind];
 	}
 	CHECK_ERROR((errno = ibv_query_port(objects->context, 1, &port)));
+	CHECK_ERROR(ibv_query_pkey(objects->context, 1, 0, &pkey));
 	CHECK_ERROR((errno = ibv_query_qp(objects->of[T_QP], &attr, IBV_QP_STATE, &qp)));
 	attr.qp_state = IBV_QPS_RTS;
 	CHECK_ERROR((errno = ibv_modify_qp(objects->of[T_QP], &attr, IBV_QP_STATE)));
