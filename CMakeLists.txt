@@ -3,7 +3,8 @@
 # Assembles upstream rdma-core with the series and builds it. All of upstream's
 # options work, and these:
 #  -DBASE=65.0
-#      The upstream release to build on; see buildlib/bases/.
+#      The upstream release to build on; see buildlib/bases/. Without it, an
+#      older base is used if the default one cannot be had.
 #  -DTOPIC=fixes
 #      Stop after this topic of the series; see buildlib/topics.
 #  -DUNPATCHED=1
@@ -13,6 +14,8 @@
 #      ThreadSanitizer.
 #  -DSERIES_TREE=dir
 #      Where the git work tree goes (default: src in the build folder).
+#  -DBUILD_TESTING=1
+#      Build the tests, which is the default unless a prefix is given.
 
 cmake_minimum_required(VERSION 3.18.1 FATAL_ERROR)
 project(rdma-core-lifecycle C)
@@ -21,31 +24,47 @@ if (PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   message(FATAL_ERROR "Build in a folder of its own: cmake -S . -B build")
 endif()
 
-file(STRINGS buildlib/bases/default DEFAULT_BASE)
-set(BASE "${DEFAULT_BASE}" CACHE STRING "Upstream release to build on")
+set(BASE "" CACHE STRING "Upstream release to build on")
 set(SERIES_TREE "${PROJECT_BINARY_DIR}/src" CACHE PATH "Git work tree")
 set(TOPIC "" CACHE STRING "The last topic to apply (default: all)")
 option(UNPATCHED "Build the release without the series")
 set(SANITIZE OFF CACHE STRING "1 for AddressSanitizer and asserts, or thread")
+if (IN_PLACE OR CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
+  set(BUILD_TESTING ON CACHE BOOL "Build the tests")
+else()
+  set(BUILD_TESTING OFF CACHE BOOL "Build the tests")
+endif()
 
+if (NOT DEFINED ENV{LIFECYCLE_CACHE} AND NOT DEFINED LIFECYCLE_CACHE)
+  set(LIFECYCLE_CACHE "${PROJECT_BINARY_DIR}/cache")
+elseif (DEFINED ENV{LIFECYCLE_CACHE})
+  set(LIFECYCLE_CACHE "$ENV{LIFECYCLE_CACHE}" CACHE PATH "Downloads" FORCE)
+endif()
+
+# Runs buildlib/series, and leaves what it printed in PRINTED.
+function(series)
+  execute_process(
+    COMMAND "${CMAKE_COMMAND}" -E env "LIFECYCLE_CACHE=${LIFECYCLE_CACHE}"
+            "${PROJECT_SOURCE_DIR}/buildlib/series" ${ARGN}
+    OUTPUT_VARIABLE PRINTED OUTPUT_STRIP_TRAILING_WHITESPACE
+    RESULT_VARIABLE FAILED)
+  if (FAILED)
+    message(FATAL_ERROR "The series could not be checked out; see above.")
+  endif()
+  set(PRINTED "${PRINTED}" PARENT_SCOPE)
+endfunction()
+
+if (NOT BASE)
+  series(choose)
+  set_property(CACHE BASE PROPERTY VALUE "${PRINTED}")
+endif()
 set(CHECKOUT checkout --base "${BASE}" --tree "${SERIES_TREE}")
 if (UNPATCHED)
   list(APPEND CHECKOUT --unpatched)
 elseif (TOPIC)
   list(APPEND CHECKOUT --topic "${TOPIC}")
 endif()
-if (NOT DEFINED ENV{LIFECYCLE_CACHE} AND NOT DEFINED LIFECYCLE_CACHE)
-  set(LIFECYCLE_CACHE "${PROJECT_BINARY_DIR}/cache")
-elseif (DEFINED ENV{LIFECYCLE_CACHE})
-  set(LIFECYCLE_CACHE "$ENV{LIFECYCLE_CACHE}" CACHE PATH "Downloads" FORCE)
-endif()
-execute_process(
-  COMMAND "${CMAKE_COMMAND}" -E env "LIFECYCLE_CACHE=${LIFECYCLE_CACHE}"
-          "${PROJECT_SOURCE_DIR}/buildlib/series" ${CHECKOUT}
-  RESULT_VARIABLE FAILED)
-if (FAILED)
-  message(FATAL_ERROR "The series could not be checked out; see above.")
-endif()
+series(${CHECKOUT})
 
 # A change to any file of the series checks it out again.
 set(SERIES_FILES "buildlib/bases/${BASE}/source" "buildlib/bases/${BASE}/series")
@@ -76,15 +95,8 @@ if (SANITIZE)
   add_link_options(-fsanitize=${SANITIZER})
 endif()
 
-# pyverbs goes where the interpreter looks only if that is under the prefix.
-if (NOT IN_PLACE AND NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr(/local)?/?$")
-  set(CMAKE_INSTALL_PYTHON_ARCH_LIB "lib/python3/dist-packages" CACHE STRING
-    "Location for architecture specific python libraries")
-endif()
-# Upstream's default for this one folder ignores the prefix.
-if (NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr/?$")
-  set(SYSUSERS_DIR "lib/sysusers.d" CACHE PATH
-    "Location for systemd sysusers.d files")
+if (NOT IN_PLACE AND NOT CMAKE_INSTALL_PREFIX MATCHES "^/usr/?$")
+  set(CMAKE_PROJECT_rdma-core_INCLUDE "${PROJECT_SOURCE_DIR}/buildlib/prefix.cmake")
 endif()
 # Debian's Cython and Python headers belong to this one, whatever PATH says.
 if (EXISTS /usr/bin/python3)
@@ -100,5 +112,7 @@ foreach(DIR bin etc include lib python)
   file(CREATE_LINK "upstream/${DIR}" "${PROJECT_BINARY_DIR}/${DIR}" SYMBOLIC)
 endforeach()
 
-enable_testing()
-add_subdirectory(tests)
+if (BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -20,6 +20,8 @@ usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
   deb [12|13]        build Debian packages, in build/packages/
   rpm                build a source RPM there, and rebuild it as a check
   test-deb [12|13]   upgrade a clean Debian to those packages, run it, go back
+  conda              build a conda package, in build/packages/conda/
+  test-conda         put that under conda-forge's UCX, run it, go back
   on debian13        run demo and test in a bare Debian 13 chroot
   on i386 [NAME...]  run the guest's C tests as a 32-bit build
   on arm64           cross-compile with -Werror
@@ -33,19 +35,30 @@ usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
 
 TOPIC stops the series after a topic of buildlib/topics, in build/topic-NAME/.
 RDMA_CORE_SOURCE names a tarball, checkout or git URL to use instead of
-Debian's archive. EXTRA_CMAKE_FLAGS goes to cmake.
+Debian's archive and upstream's. With neither that nor BASE, an older base is
+used if the default one cannot be had. EXTRA_CMAKE_FLAGS goes to cmake.
 EOF
 }
 
 top=$(cd "$(dirname "$0")" && pwd)
 default_base=$(cat "$top/buildlib/bases/default")
-export BASE=${BASE:-$default_base} TOPIC=${TOPIC:-}
+export BASE=${BASE:-} TOPIC=${TOPIC:-}
 export LIFECYCLE_CACHE=${LIFECYCLE_CACHE:-$top/build/cache}
+
+choose_base() {
+	[ -n "$BASE" ] || BASE=$("$top/buildlib/series" choose)
+}
+
+# prepare GROUP...: get those packages, and with them a base
+prepare() {
+	"$top/buildlib/install-packages" lean "$@"
+	choose_base
+}
 
 # folder [VARIANT]
 folder() {
 	local dir=$top/build
-	[ "$BASE" = "$default_base" ] || dir+=/$BASE
+	[ "${BASE:-$default_base}" = "$default_base" ] || dir+=/$BASE
 	echo "$dir${TOPIC:+/topic-$TOPIC}${1:+/$1}"
 }
 
@@ -144,16 +157,17 @@ demo() {
 		echo "build.sh: the demo needs the whole series; leave out TOPIC and --unpatched" >&2
 		exit 2
 	fi
-	dir=$(folder "${variant:-demo}")
 	log=$(folder)/demo.log
+	mkdir -p "$(folder)"
+	: >"$log"
+	step "1/4 Installing packages (the log is $log)" "$top/buildlib/install-packages" lean guest
+	choose_base
+	dir=$(folder "${variant:-demo}")
 	guest=("$top/buildlib/guest" --build "$dir" --modules unplug)
 	if [[ " $* " == *" mlx5 "* ]]; then
 		guest[-1]+=,connectx
 		targets+=(mlx5)
 	fi
-	mkdir -p "$(folder)"
-	: >"$log"
-	step "1/4 Installing packages (the log is $log)" "$top/buildlib/install-packages" lean guest
 	step "2/4 Building the libraries and rdma_prefork" build "${variant:-demo}" "${targets[@]}"
 	step "3/4 Preparing the guest's kernel" "${guest[@]}" --prepare
 	echo "4/4 Running the demo in the guest"
@@ -177,18 +191,18 @@ command=${1:-build}
 
 case $command in
 build)
-	"$top/buildlib/install-packages" lean build
+	prepare build
 	build "$variant" "$@"
 	;;
 guest)
-	"$top/buildlib/install-packages" lean build guest >&2
+	prepare build guest >&2
 	build "$variant" >&2
 	exec "$top/buildlib/guest" --build "$(folder "$variant")" "$@"
 	;;
 demo) demo "$@" ;;
 test)
 	[ "${1:-}" != --list ] || exec "$top/tests/run" "$@"
-	"$top/buildlib/install-packages" lean build compile guest test
+	prepare build compile guest test
 	"$top/buildlib/unpack-packages"
 	[ $# -gt 0 ] || set -- --once
 	build_for_tests "$@"
@@ -196,30 +210,38 @@ test)
 	;;
 test-matrix) test_matrix "$@" ;;
 bench)
-	"$top/buildlib/install-packages" lean build guest test
+	prepare build guest test
 	build "" test-programs
 	build unpatched test-programs
 	exec "$top/buildlib/guest" --build "$(folder)" --timeout 3600 "$top/tests/bench/run" "$@"
 	;;
 deb | rpm)
-	"$top/buildlib/install-packages" lean build "$command"
+	prepare build "$command"
 	exec "$top/buildlib/package" "$command" "$@"
 	;;
 test-deb)
-	"$top/buildlib/install-packages" lean build guest deb
+	prepare build guest deb
 	exec "$top/tests/packaging/upgrade" "$@"
 	;;
+conda)
+	choose_base
+	exec "$top/buildlib/package" conda "$@"
+	;;
+test-conda)
+	prepare guest
+	exec "$top/tests/packaging/conda" "$@"
+	;;
 on)
-	"$top/buildlib/install-packages" lean build guest
+	prepare build guest
 	exec "$top/buildlib/elsewhere" "$@"
 	;;
 test-release)
-	"$top/buildlib/install-packages" lean build guest
+	prepare build guest
 	build "" test-programs
 	exec "$top/tests/release/run" "$(folder)"
 	;;
 test-toolchains)
-	"$top/buildlib/install-packages" lean compile
+	prepare compile
 	"$top/buildlib/series" checkout --tree "$(folder)/src" --topic "$TOPIC"
 	for toolchain in gcc-8 glibc-2.17; do
 		"$top/buildlib/compile-as" $toolchain "$(folder)/src" "$(folder compile)/$toolchain"
@@ -227,7 +249,7 @@ test-toolchains)
 	done
 	;;
 each-patch)
-	"$top/buildlib/install-packages" lean build
+	prepare build
 	exec "$top/buildlib/compile-each" "$(folder each-patch)"
 	;;
 -h | --help | help) usage ;;

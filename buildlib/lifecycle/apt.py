@@ -26,6 +26,14 @@ def mirror() -> str:
     return uris[0].decode()
 
 
+def address(suite: str) -> str:
+    """Where a suite is looked for, in words for a message."""
+    try:
+        return f"Debian {suite}, at {mirror()}"
+    except Error:
+        return f"Debian {suite}"
+
+
 def private_state(state: Path, suites: List[str],
                   kind: str = "deb-src") -> List[str]:
     """Fetch signed indexes; return the options that select them."""

@@ -3,21 +3,29 @@
 import os
 import re
 import shutil
-import tempfile
+import textwrap
+from functools import partial
 from pathlib import Path
-from typing import Dict, List
+from typing import Callable, Dict, List, Tuple
 
 from . import apt
 from .git import Git, identity
-from .util import ROOT, Error, cache_dir, locked, run, say
+from .source import import_from
+from .util import ROOT, Error, cache_dir, locked, say
 
 BASES = ROOT / "buildlib/bases"
 SOURCE_VARIABLE = "RDMA_CORE_SOURCE"
-PIN_KEYS = ("sha256", "tree", "tag", "suites")
+URLS_VARIABLE = "RDMA_CORE_URLS"
+PIN_KEYS = ("tree", "tag")
+TARBALL_KEYS = ("sha256", "suites")
 DEBIAN_KEYS = ("debian", "debian-version", "debian-sha256")
 
-# Release tarballs add this folder to what the tag holds.
-GENERATED = "buildlib/pandoc-prebuilt"
+# An address, and what stores its files in a repository and returns their tree.
+Place = Tuple[str, Callable[[Git], str]]
+
+
+class Unavailable(Error):
+    """No place had the release."""
 
 
 def default_base() -> str:
@@ -42,20 +50,35 @@ def read_lines(path: Path) -> List[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def import_folder(git: Git, folder: Path) -> str:
-    """Store a folder's content in git; return the tree's id."""
-    with tempfile.TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index",
-               "GIT_WORK_TREE": str(folder)}
-        git.raw("add", "--force", "--all", stdin=b"", **env)
-        git.raw("rm", "-rq", "--cached", "--force", "--ignore-unmatch",
-                GENERATED, stdin=b"", **env)
-        return git("write-tree", stdin=b"", **env)
+def place(address: str, tag: str) -> Place:
+    return address, partial(import_from, address, tag)
 
 
-def unpack(tarball: Path, folder: Path) -> None:
-    run("tar", "-xf", tarball, "-C", folder, "--strip-components=1",
-        "--no-same-owner")
+def upstreams_places(release: str, tag: str) -> List[Place]:
+    urls = (os.environ[URLS_VARIABLE].split() if URLS_VARIABLE in os.environ
+            else read_lines(BASES / "urls"))
+    return [place(url.replace("RELEASE", release), tag) for url in urls]
+
+
+def first_good(release: str, places: List[Place], git: Git,
+               verify: Callable[[str], None], cure: str) -> str:
+    """The tree of the first place that has the release."""
+    report = f"cannot obtain rdma-core {release}. These were tried:\n"
+    for address, fetch in places:
+        try:
+            tree = fetch(git)
+            verify(tree)
+            return tree
+        except Error as err:
+            report += f"  {address}\n{textwrap.indent(str(err), '    ')}\n"
+    # An address may hold a password.
+    raise Unavailable(re.sub(r"://[^/\s]*@", "://", report) + cure)
+
+
+def releases() -> Git:
+    """The cached repository of the releases."""
+    path = cache_dir() / "upstream.git"
+    return Git(path) if path.exists() else Git.init(path, bare=True)
 
 
 class Base:
@@ -66,120 +89,146 @@ class Base:
             raise Error(f"there is no base '{name}'; choose one of: "
                         + ", ".join(all_bases()))
         self.pin: Dict[str, str] = {}
+        keys = (*PIN_KEYS, *TARBALL_KEYS, *DEBIAN_KEYS)
         for line in read_lines(self.folder / "source"):
             key, _, value = map(str.strip, line.partition("="))
-            if key not in (*PIN_KEYS, *DEBIAN_KEYS) or key in self.pin:
+            if key not in keys or key in self.pin:
                 raise Error(f"{self.folder}/source: {line!r} sets nothing "
-                            "new; the keys are "
-                            + ", ".join((*PIN_KEYS, *DEBIAN_KEYS)))
+                            "new; the keys are " + ", ".join(keys))
             self.pin[key] = value
-        for key in (*PIN_KEYS, *(DEBIAN_KEYS if "debian" in self.pin else ())):
+        for key in (keys if "debian" in self.pin else PIN_KEYS
+                    if self.pin.keys().isdisjoint(TARBALL_KEYS)
+                    else (*PIN_KEYS, *TARBALL_KEYS)):
             if not self.pin.get(key):
                 raise Error(f"{self.folder}/source needs a line '{key} = ...'")
 
     @classmethod
-    def create(cls, name: str, tarball: Path) -> "Base":
+    def create(cls, name: str, address: str = "") -> "Base":
         """Pin a release that has no series yet."""
         if not re.fullmatch(r"\d+\.\d+", name):
             raise Error(f"'{name}' is no release number, such as 66.0")
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch) / "source"
-            folder.mkdir()
-            unpack(tarball.resolve(), folder)
-            tree = import_folder(Git.init(Path(scratch) / "git", bare=True),
-                                 folder)
-        shutil.copyfile(tarball, cache_dir() / orig_name(name))
-        (BASES / name).mkdir()
-        (BASES / name / "series").touch()
-        (BASES / name / "source").write_text(
-            f"sha256 = {apt.sha256(tarball)}\nsuites = unstable\n"
-            "# Upstream's tag, and the git tree id of its content.\n"
-            f"tag = v{name}\ntree = {tree}\n")
-        return cls(name)
+        tag = f"v{name}"
 
-    def ways_out(self) -> str:
-        others = [name for name in all_bases() if name != self.name]
-        return (f"Set {SOURCE_VARIABLE} to one of:\n"
-                f"  - a copy of rdma-core_{self.name}.orig.tar.gz (SHA-256 "
-                f"{self.pin['sha256']})\n"
-                f"  - a git URL that has upstream's tag {self.pin['tag']}\n"
-                "  - a checkout of that tag, or an unpacked release"
-                + "".join(f"\nor build on another base: BASE={name} ./build.sh"
-                          for name in others))
+        def verify(tree: str) -> None:
+            if f'set(PACKAGE_VERSION "{name}")' not in git(
+                    "show", f"{tree}:CMakeLists.txt"):
+                raise Error("its CMakeLists.txt is of another release")
 
-    def verify(self, tarball: Path) -> None:
-        found = apt.sha256(tarball)
-        if found != self.pin["sha256"]:
-            raise Error(f"{tarball} has the wrong checksum (SHA-256 {found})")
-
-    def tarball(self) -> Path:
-        """The pinned tarball: the user's, the cache's or Debian's."""
-        cached = cache_dir() / orig_name(self.name)
-        given = Path(os.environ.get(SOURCE_VARIABLE, ""))
-        if given.is_file():
-            self.verify(given)
-            if given.resolve() != cached:
-                shutil.copyfile(given, cached)
-        elif not cached.exists() or apt.sha256(cached) != self.pin["sha256"]:
-            say(f"Fetching rdma-core {self.name} from Debian")
-            apt.fetch_source(self.pin["suites"].split(), self.pin["sha256"],
-                             cached)
-        return cached
-
-    def copy_tarball(self, target: Path) -> None:
-        """The pinned tarball, or one of the same content made from git."""
-        store = self.store()
-        if (cache_dir() / orig_name(self.name)).exists():
-            shutil.copyfile(self.tarball(), target)
-        else:
-            store("archive", f"--prefix=rdma-core-{self.name}/", "-o",
-                  target.resolve(), self.ref)
-
-    def obtain(self, folder: Path) -> Path:
-        """Return a folder that holds upstream's files, using this one."""
-        given = os.environ.get(SOURCE_VARIABLE, "")
-        path = Path(given)
-        if not given or path.is_file():
-            unpack(self.tarball(), folder)
-        elif (path / "CMakeLists.txt").exists():
-            return path.resolve()
-        elif path.is_dir() or ":" in given:
-            run("git", "-c", "core.autocrlf=false", "clone", "-q", "--depth=1",
-                "--branch", self.pin["tag"], "--", given, folder)
-        else:
-            raise Error(f"{SOURCE_VARIABLE}={given} does not exist")
-        return folder
-
-    def store(self) -> Git:
-        """A cached repository in which self.ref is the verified release."""
-        path = cache_dir() / "upstream.git"
         with locked(cache_dir() / "upstream.lock"):
-            git = Git(path) if path.exists() else Git.init(path, bare=True)
-            if os.environ.get(SOURCE_VARIABLE) or not git.resolve(self.ref):
-                try:
-                    self.fill(git)
-                except Error as err:
-                    raise Error(f"cannot obtain rdma-core {self.name}: "
-                                f"{err}\n{self.ways_out()}") from None
-        return git
+            git = releases()
+            tree = first_good(
+                name, [place(address, tag)] if address
+                else upstreams_places(name, tag), git, verify,
+                f"Name a tarball of it, a checkout of {tag}, or a git URL.")
+            pin = ("# Upstream's tag, and the git tree id of its content.\n"
+                   f"tag = {tag}\ntree = {tree}\n")
+            if Path(address).is_file():
+                shutil.copyfile(address, cache_dir() / orig_name(name))
+                pin = (f"sha256 = {apt.sha256(Path(address))}\n"
+                       f"suites = unstable testing\n{pin}")
+            (BASES / name).mkdir()
+            (BASES / name / "series").touch()
+            (BASES / name / "source").write_text(pin)
+            base = cls(name)
+            base.keep(git)
+        return base
 
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.name}-{self.pin['tree']}"
 
-    def fill(self, git: Git) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            tree = import_folder(git, self.obtain(Path(scratch)))
+    @property
+    def tarball(self) -> Path:
+        """Where the cache keeps Debian's tarball."""
+        return cache_dir() / orig_name(self.name)
+
+    def is_tarball(self, path: Path) -> bool:
+        return path.is_file() and apt.sha256(path) == self.pin.get("sha256")
+
+    def copy_tarball(self, target: Path) -> None:
+        """The pinned tarball, or one of the same content made from git."""
+        git = self.store()
+        if self.is_tarball(self.tarball):
+            shutil.copyfile(self.tarball, target)
+        else:
+            git("archive", f"--prefix=rdma-core-{self.name}/", "-o",
+                target.resolve(), self.ref)
+
+    def from_debian(self, suite: str, git: Git) -> str:
+        say(f"Fetching rdma-core {self.name} from Debian {suite}")
+        apt.fetch_source([suite], self.pin["sha256"], self.tarball)
+        return import_from(str(self.tarball), self.pin["tag"], git)
+
+    def places(self) -> List[Place]:
+        """The user's; or else the cache, Debian's and upstream's."""
+        tag, given = self.pin["tag"], os.environ.get(SOURCE_VARIABLE)
+        if given:
+            if self.is_tarball(Path(given)) \
+                    and not self.is_tarball(self.tarball):
+                shutil.copyfile(given, self.tarball)
+            return [place(given, tag)]
+        if self.is_tarball(self.tarball):
+            return [place(str(self.tarball), tag)]
+        return [*((apt.address(suite), partial(self.from_debian, suite))
+                  for suite in self.pin.get("suites", "").split()),
+                *upstreams_places(self.name, tag)]
+
+    def verify(self, tree: str) -> None:
         if tree != self.pin["tree"]:
-            raise Error(f"the source's content is not {self.pin['tag']}'s "
-                        f"(git tree {tree}, not {self.pin['tree']}); a "
-                        "checkout must have no changed or extra files")
-        commit = git("commit-tree", "-m", f"rdma-core {self.name}", tree,
-                     stdin=b"", **identity("rdma-core", "", "@0 +0000"))
-        git("update-ref", self.ref, commit)
+            raise Error(f"its content is not {self.pin['tag']}'s (git tree "
+                        f"{tree}, not {self.pin['tree']}); a checkout must "
+                        "have no changed or extra files")
+
+    def require_source(self, address: str) -> None:
+        first_good(self.name, [place(address, self.pin["tag"])], releases(),
+                   self.verify, f"To pin it anew, delete {self.folder}.")
+
+    def ways_out(self) -> str:
+        others = [name for name in all_bases() if name != self.name]
+        return (f"Set {SOURCE_VARIABLE} to one of:\n"
+                "  - Debian's or upstream's tarball, as a file or a URL\n"
+                f"  - a git URL that has upstream's tag {self.pin['tag']}\n"
+                "  - a checkout of that tag, or an unpacked release"
+                + "".join(f"\nor build on another base: BASE={name} ./build.sh"
+                          for name in others))
+
+    def keep(self, git: Git) -> None:
+        git("update-ref", self.ref, git(
+            "commit-tree", "-m", f"rdma-core {self.name}", self.pin["tree"],
+            stdin=b"", **identity("rdma-core", "", "@0 +0000")))
+
+    def store(self) -> Git:
+        """A cached repository in which self.ref is the verified release."""
+        with locked(cache_dir() / "upstream.lock"):
+            git = releases()
+            if os.environ.get(SOURCE_VARIABLE) or not git.resolve(self.ref):
+                first_good(self.name, self.places(), git, self.verify,
+                           self.ways_out())
+                self.keep(git)
+        return git
 
     def fetch_into(self, git: Git) -> str:
         """Copy the release into a repository; return its commit."""
         store = self.store()
         git("fetch", "-q", "--no-tags", store.path, self.ref)
         return store.resolve(self.ref)
+
+
+def obtainable_base() -> str:
+    """The default base, or if it has gone, one that a stable Debian keeps."""
+    default = Base(default_base())
+    if os.environ.get(SOURCE_VARIABLE):
+        return default.name
+    try:
+        default.store()
+        return default.name
+    except Unavailable as gone:
+        lasting = [base for base in map(Base, all_bases())
+                   if "debian" in base.pin and base.name != default.name]
+        if not lasting:
+            raise
+        other = max(lasting, key=lambda base: int(base.pin["debian"]))
+        say(f"warning: {gone}")
+    other.store()
+    say(f"Going on with rdma-core {other.name} instead of {default.name}.")
+    return other.name

@@ -27,6 +27,8 @@ class Build:
             "LD_LIBRARY_PATH": f"{self.path}/lib",
             "PYTHONDONTWRITEBYTECODE": "1",
             "LIFECYCLE_CACHE": str(cache_dir()),
+            # No test may turn to upstream's servers for a release.
+            "RDMA_CORE_URLS": "",
             "BASE": self.cache["BASE"],
             "T_TOP": str(ROOT),
             "T_BUILD": str(self.path),

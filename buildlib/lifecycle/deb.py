@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Dict, List
 
 from . import apt, export, series
-from .base import Base, orig_name, unpack
+from .base import Base, orig_name
 from .chroot import SUITES, Chroot, host_release
 from .git import Git, identity
+from .source import unpack
 from .util import (PACKAGES, ROOT, Error, cache_dir, package_topic, run, say,
                    show, vendor_tag)
 

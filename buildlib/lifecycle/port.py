@@ -5,17 +5,17 @@ import tempfile
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional
 
-from . import amendment, ported, series
+from . import amendment, guide, ported, series
 from .base import BASES, Base, all_bases, default_base, read_lines
 from .git import Git, identity
 from .patch import Patch
 from .util import ROOT, Error, say
-from .worktree import START, WorkTree
+from .worktree import START, STORED, WorkTree
 
 
 class Step(NamedTuple):
     patch: Patch
-    # The default base's commit, or "" for a patch that only this base has.
+    # The commit to merge, or "" for a stored patch that only this base has.
     commit: str
 
 
@@ -36,6 +36,7 @@ class Port:
             Path(path).name: series.read_patch(path, self.base)
             for path in self.listed if ported.is_own(self.base, path)}
         self.omitted: Dict[str, str] = {}
+        self.guide: Optional[guide.Guide] = None
 
     def plan(self) -> List[Step]:
         start = self.default.fetch_into(self.git)
@@ -43,15 +44,24 @@ class Port:
             start, series.assemble(self.git, self.default, start))
         steps = [Step(patch, commit) for patch, commit
                  in zip(ported.originals().values(), commits)]
-        # This base's extra patches follow what they followed before.
+        if not self.listed:
+            self.guide = guide.nearest(self.git, self.base)
+        # The extra patches follow what they followed before.
+        if self.guide:
+            order = list(self.guide.patches)
+            extra = {name: Step(patch, self.guide.commits[name])
+                     for name, patch in self.guide.patches.items()}
+        else:
+            order = [Path(path).name for path in self.listed]
+            extra = {name: Step(patch, "") for name, patch in self.own.items()
+                     if name not in self.record}
         place = 0
-        for path in self.listed:
-            name = Path(path).name
+        for name in order:
             names = [step.patch.file_name() for step in steps]
             if name in names:
                 place = names.index(name) + 1
-            elif name in self.own and name not in self.record:
-                steps.insert(place, Step(self.own[name], ""))
+            elif name in extra:
+                steps.insert(place, extra[name])
                 place += 1
         return steps
 
@@ -98,7 +108,12 @@ class Port:
                 and self.record[name].digests == ported.digests(patch):
             self.omitted[patch.file_name()] = self.record[name].omitted
             return
-        self.git.merge_change(step.commit)
+        reason = self.guide.omission(patch) if self.guide else ""
+        if reason:
+            self.omitted[patch.file_name()] = reason
+            return
+        self.git.merge_change(self.guide.blend(patch, step.commit)
+                              if self.guide else step.commit)
         absent = [path for path in self.git.conflicts()
                   if not self.git.resolve(f"HEAD:{path}")]
         if absent:
@@ -149,6 +164,8 @@ class Port:
         self.git("checkout", "-q", "--no-overwrite-ignore", "-B", "series",
                  start)
         self.git("update-ref", START, start)
+        if not self.git.resolve(STORED):
+            self.tree.record(start, "")
 
     def resume(self, steps: List[Step], omit: str) -> int:
         """Finish the step that stopped; return how many are done."""

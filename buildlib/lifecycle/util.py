@@ -37,9 +37,13 @@ def package_topic() -> str:
     return "" if topic == "sockets" else topic
 
 
+def revision() -> str:
+    return (ROOT / "buildlib/revision").read_text().strip()
+
+
 def vendor_tag() -> str:
     """What marks a package's version as ours; the fixes alone sort lower."""
-    return ("lifecycle" + (ROOT / "buildlib/revision").read_text().strip()
+    return (f"lifecycle{revision()}"
             + ("~bugfixes" if package_topic() == "fixes" else ""))
 
 

@@ -8,8 +8,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "buildlib"))
 
-from lifecycle.base import Base, default_base  # noqa: E402
+from lifecycle.base import Base, default_base, obtainable_base  # noqa: E402
 from lifecycle.deb import source_folder  # noqa: E402
+
+if obtainable_base() != default_base():
+    print(f"the source of rdma-core {default_base()} cannot be had")
+    sys.exit(77)
 
 with tempfile.TemporaryDirectory() as work:
     debian = source_folder(Base(default_base()), "13", Path(work)) / "debian"

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
-# Description: porting to another base, and moving to a new release
+# Description: porting to another base, adding one, and moving to a new release
 # Timeout: 300
 import unittest
 
-from sandbox import CMA, NEW_PROVIDER, VERBS, Sandbox, upstream
+from sandbox import CMA, NEW_PROVIDER, VERBS, Sandbox, snapshot, upstream
 
 PORT = ("port", "--base", "1.0")
 
@@ -160,6 +160,49 @@ class Port(Sandbox):
         self.refuses(" ".join(PORT), "--restart")
         self.port("--restart")
 
+    def test_add_starts_from_the_nearest(self):
+        self.resolve_conflict()
+        self.edit(CMA, "cm 5;", "backport;", self.old)
+        self.commit("rdmacm: Backport", self.old)
+        self.series("refresh", "--base", "1.0")
+        self.edit(CMA, "newer, fixed;", "newer, fixed twice;")
+        self.commit("rdmacm: Fix 30 again")
+        self.edit(NEW_PROVIDER, "new 1;", "fixed;")
+        self.commit("new: Fix")
+        self.series("refresh")
+        # 1.2 is like 1.0, but has the provider.
+        add = ("add", "1.2", f"file://{self.clone('1.2', 'v1.2')}")
+        self.assertIn("1.0, is out of date", self.series(*add, ok=False))
+        self.series(*PORT, ok=False)
+        self.port("--omit", "it has no newer code")
+        before = snapshot(self.repo)
+
+        output = self.series(*add)
+        self.assertIn("Starting from the series for 1.0", output)
+        self.assertIn("again.patch: as on 1.0: it has no newer code", output)
+        self.series("check", "--base", "1.2")
+        tree = self.repo / "build/1.2/src"
+        self.assertEqual(self.subjects(tree), [
+            "verbs: Add a hook", "rdmacm: Fix 30", "rdmacm: Backport",
+            "new: Fix"])
+        self.assertEqual((tree / CMA).read_text(),
+                         (self.old / CMA).read_text())
+        del before["buildlib/bases/1.2/series"]
+        self.assertLessEqual(before.items(), snapshot(self.repo).items())
+
+    def test_add_stops_and_goes_on(self):
+        self.add_conflict()
+        self.port("--omit", "it has no newer code")
+        # Here the code that 1.0 lacks is there, so the omission is no guide.
+        folder = self.unpacked("1.1")
+        self.edit(CMA, "cm 59;", "cm 59;\ncm 30, newer;", folder)
+        output = self.series("add", "1.1", folder, ok=False)
+        self.assertIn("Starting from the series for 1.0", output)
+        self.assertIn("'rdmacm: Fix 30' does not apply to 1.1", output)
+        self.refuses(f"add 1.1 {self.tarball('1.1')}", "is not v1.1's")
+        self.series("add", "1.1", "--omit", "it differs")
+        self.series("check", "--base", "1.1")
+
     def test_upgrade(self):
         self.resolve_conflict()
         self.series("upgrade", "3.0", self.tarball("3.0"))
@@ -172,7 +215,8 @@ class Port(Sandbox):
         self.assertIn("hook();", (self.tree / VERBS).read_text())
 
     def test_upgrade_refusals(self):
-        self.refuses("upgrade 3.0 none.tar.gz", "no file")
+        self.refuses("upgrade 3.0 none.tar.gz", "does not exist")
+        self.refuses(f"upgrade 4.0 {self.tarball('3.0')}", "another release")
         self.refuses("upgrade 3.0 buildlib/series", "tar")
         self.refuses(f"upgrade ../3.0 {self.tarball('3.0')}", "release number")
         self.refuses(f"upgrade 2.0 {self.tarball('2.0')}", "default base")

@@ -19,13 +19,17 @@ def numbered(word):
 
 
 def upstream(release):
-    """2.0 has more lines than 1.0, one that differs, and a provider."""
-    files = {"CMakeLists.txt": f"project({release})\n",
+    """2.0 has more lines than 1.0, one that differs, and a provider.
+
+    1.1 is like 1.0, and 1.2 has the provider too.
+    """
+    files = {"CMakeLists.txt": f'set(PACKAGE_VERSION "{release}")\n',
              ".gitignore": "Makefile\n",
              VERBS: numbered("verb"), CMA: numbered("cm")}
-    if release != "1.0":
+    if not release.startswith("1."):
         files[VERBS] = "first;\n" + files[VERBS]
         files[CMA] = files[CMA].replace("cm 30;", "cm 30, newer;")
+    if release not in ("1.0", "1.1"):
         files[NEW_PROVIDER] = numbered("new")
     return files
 
@@ -50,6 +54,7 @@ class Sandbox(unittest.TestCase):
                             "bases", "patches", "__pycache__"))
         self.bases.mkdir()
         (self.bases / "default").write_text("2.0\n")
+        (self.bases / "urls").touch()
         (self.scratch / "gitconfig").write_text(
             "[user]\nname = A Tester\nemail = tester@example.org\n")
         self.env = {"PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8",
@@ -97,9 +102,16 @@ class Sandbox(unittest.TestCase):
             self.call("tar", "-czf", path, "-C", self.scratch, folder.name)
         return path
 
+    def clone(self, release="2.0", tag="v2.0"):
+        folder = self.unpacked(release)
+        self.git("init", "-q", cwd=folder)
+        self.commit("upstream", folder)
+        self.git("tag", tag, cwd=folder)
+        return folder
+
     def pin(self, release):
         self.python("from lifecycle.base import *; Base.create("
-                    f"{release!r}, Path({str(self.tarball(release))!r}))")
+                    f"{release!r}, {str(self.tarball(release))!r})")
 
     @staticmethod
     def write(path, text):
