@@ -164,6 +164,9 @@ int main(int argc, char *argv[])
 			T_OK(ibv_reclaim(t_me.context));
 		board->rounds[victim] = 0;
 		workers[victim] = t_spawn(work, &board->rounds[victim]);
+		if (i % 250 == 249)
+			printf("%d kills, %d MRs\n", i + 1,
+			       t_count_handles(t_me.fd, UVERBS_OBJECT_MR));
 	}
 	for (i = 0; i < WORKERS; i++)
 		kill_worker(workers[i]);
