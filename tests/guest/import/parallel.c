@@ -7,7 +7,8 @@
  * Needs: series
  * Topic: server
  *
- * T_KILLS sets the number of kills.
+ * T_KILLS sets the number of kills. A kill inside a create may leave an object,
+ * which slows every later reclaim, so each KILLS_PER_CONTEXT get a new context.
  */
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,6 +19,7 @@
 
 #define WORKERS 3
 #define PLACES 4
+#define KILLS_PER_CONTEXT 250
 #define PERSISTENT (1ULL << 63)
 
 enum step { OWN_MR, OWN_QP, OFFER, TAKE, DEREGISTER_TAKEN, RECLAIM, IMPORT, STEPS };
@@ -139,16 +141,14 @@ static void kill_worker(pid_t pid)
 	T_EQUAL(status, SIGKILL);
 }
 
-int main(int argc, char *argv[])
+static void share_and_kill(void *count)
 {
-	int i, kills = atoi(getenv("T_KILLS") ?: "40");
+	int i, kills = *(int *)count;
 	pid_t workers[WORKERS] = {};
 	long wanted;
 
-	t_seed();
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE,
 		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	strcpy(t_me.device, t_plug(argv[1], 0).name);
 	t_export(0);
 	for (i = 0; i < WORKERS + kills; i++) {
 		int victim = i < WORKERS ? i : random() % WORKERS;
@@ -164,9 +164,6 @@ int main(int argc, char *argv[])
 			T_OK(ibv_reclaim(t_me.context));
 		board->rounds[victim] = 0;
 		workers[victim] = t_spawn(work, &board->rounds[victim]);
-		if (i % 250 == 249)
-			printf("%d kills, %d MRs\n", i + 1,
-			       t_count_handles(t_me.fd, UVERBS_OBJECT_MR));
 	}
 	for (i = 0; i < WORKERS; i++)
 		kill_worker(workers[i]);
@@ -184,5 +181,19 @@ int main(int argc, char *argv[])
 	    t_count_handles(t_me.fd, UVERBS_OBJECT_MR);
 	printf("%d kills left %d QPs and MRs\n", kills + WORKERS, i);
 	T_CHECK(i <= kills + WORKERS);
-	return t_close(0);
+	T_OK(t_close(0));
+}
+
+int main(int argc, char *argv[])
+{
+	int now, left = atoi(getenv("T_KILLS") ?: "40");
+
+	t_seed();
+	strcpy(t_me.device, t_plug(argv[1], 0).name);
+	for (; left > 0; left -= now) {
+		now = left < KILLS_PER_CONTEXT ? left : KILLS_PER_CONTEXT;
+		srandom(random());
+		t_wait(t_spawn(share_and_kill, &now));
+	}
+	return 0;
 }
