@@ -23,6 +23,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include <ccan/array_size.h>
@@ -437,7 +438,8 @@ static int start(struct monitor *monitor)
 {
 	int ret;
 
-	monitor->ibv.fd = above_stdio(epoll_create1(EPOLL_CLOEXEC));
+	/* librspreload's epoll_create1() would take rsocket's lock inside cma.c's. */
+	monitor->ibv.fd = above_stdio(syscall(SYS_epoll_create1, EPOLL_CLOEXEC));
 	if (monitor->ibv.fd < 0)
 		return errno;
 	monitor->timer_fd =

@@ -3,6 +3,7 @@
  * Description: the C library's calls work on librspreload's descriptors as they
  *    do on the kernel's sockets
  * Cases: kernel preloaded
+ * Needs: series
  */
 #ifdef __OPTIMIZE__
 #undef _FORTIFY_SOURCE
@@ -237,6 +238,18 @@ static void signal_ends_datagram_wait(void)
 	T_OK(setitimer(ITIMER_REAL, &off, NULL));
 }
 
+/* librdmacm makes a monitor under its lock, where it must not enter rsockets. */
+static void monitor_is_the_kernels(void)
+{
+	struct ibv_device_monitor *monitor = T_CHECK(ibv_create_device_monitor());
+	char path[32], file[32] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", monitor->fd);
+	T_CHECK(readlink(path, file, sizeof(file) - 1) > 0);
+	T_OK(strcmp(file, "anon_inode:[eventpoll]"));
+	T_OK(ibv_destroy_device_monitor(monitor));
+}
+
 #define RUN(part) run(#part, part)
 
 static void run(const char *name, void (*part)(void))
@@ -273,5 +286,6 @@ int main(int argc, char *argv[])
 	RUN(whole_message);
 	RUN(falls_back_to_udp);
 	RUN(signal_ends_datagram_wait);
+	monitor_is_the_kernels();
 	return 0;
 }
