@@ -130,6 +130,22 @@ static void check_dead(int socket)
 	T_ERRNO(rshutdown(socket, SHUT_RDWR), -1, ENODEV);
 }
 
+/* Over half of a receive buffer, so that its reader owes the sender credits */
+static char bulk[70000];
+
+static void deliver_bulk(int from, int to)
+{
+	T_EQUAL(rsend(from, bulk, sizeof(bulk), 0), sizeof(bulk));
+	while (rrecv(to, bulk, sizeof(bulk), MSG_PEEK) < (ssize_t)sizeof(bulk))
+		t_rs_poll(to);
+}
+
+static void drain_bulk(int socket)
+{
+	T_EQUAL(rrecv(socket, bulk, sizeof(bulk), 0), sizeof(bulk));
+	T_OK(receive(socket));
+}
+
 static void check_reports_once(int listener)
 {
 	struct pollfd fd = { .fd = listener, .events = POLLIN };
@@ -232,10 +248,14 @@ int main(int argc, char *argv[])
 	t_replug(&device);
 	pair = t_rs_pair(&device, wildcard);
 	t_rs_echo(pair);
+	deliver_bulk(pair.client, pair.server);
+	deliver_bulk(pair.server, pair.client);
 
 	t_unplug(&device);
 	t_unplug(&other);
 	spin_until_removed(pair.client);
+	drain_bulk(pair.client);
+	drain_bulk(pair.server);
 	spin_until_removed(spared.client);
 	t_rs_close(pair);
 	t_rs_close(spared);
