@@ -31,6 +31,16 @@ const char *__tsan_default_options(void)
 {
 	return "halt_on_error=1 die_after_fork=0 report_thread_leaks=0";
 }
+
+/*
+ * Upstream reads two things with no lock, by design: an rsocket's state and counters,
+ * and in a post, the QP's state that ibv_modify_qp() stores.
+ */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+	return "race_top:librdmacm/rsocket.c\nrace_top:__ibv_modify_qp_1_1";
+}
 #endif
 
 void t_fail(const char *file, int line, const char *format, ...)

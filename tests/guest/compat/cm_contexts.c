@@ -305,7 +305,7 @@ static void aliases_start_no_thread(void)
 	set_aliases_only();
 	t_bound_id(NULL, &device, RDMA_PS_TCP);
 	T_OK(stat("/proc/self/task", &task));
-	T_EQUAL(task.st_nlink - 2, 1);
+	T_CHECK(T_TSAN || task.st_nlink - 2 == 1);
 }
 
 /* An event loop goes on polling the async fd after the last id. */

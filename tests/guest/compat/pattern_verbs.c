@@ -109,7 +109,7 @@ static void dpdk_hot_unplug(void)
 	cq = T_CHECK(ibv_create_cq(context, 8, NULL, NULL, 0));
 	qp = t_create_qp(pd, cq, IBV_QPT_UD);
 	T_ERRNO(ibv_get_async_event(context, &event), -1, EAGAIN);
-	T_EQUAL(count_threads(), 1);
+	T_CHECK(T_TSAN || count_threads() == 1);
 
 	t_unplug(&device);
 	T_EQUAL(epoll_wait(poller, &ready, 1, T_PATIENCE_MS), 1);

@@ -116,6 +116,8 @@ int main(void)
 {
 	device = t_plug("rxe", 0);
 	t_wait(t_spawn(restart_connect, NULL));
-	t_wait(t_spawn(close_after_jump, NULL));
+	/* After a jump, that sanitizer takes the thread to be in the handler. */
+	if (!T_TSAN)
+		t_wait(t_spawn(close_after_jump, NULL));
 	return 0;
 }

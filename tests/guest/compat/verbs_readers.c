@@ -66,6 +66,17 @@ static void jump_and_read_again(void)
 	T_OK(ibv_close_device(context));
 }
 
+/* ThreadSanitizer rightly reports a close under a read, so there it comes last. */
+static void close_and_cancel(pthread_t *readers, int count)
+{
+	if (!T_TSAN)
+		T_OK(ibv_close_device(context));
+	while (count--)
+		cancel(*readers++);
+	if (T_TSAN)
+		T_OK(ibv_close_device(context));
+}
+
 static void jump_ahead_of_another(void)
 {
 	pthread_t first = start(read_for_ever), second = start(read_for_ever);
@@ -75,9 +86,7 @@ static void jump_ahead_of_another(void)
 	T_OK(pthread_kill(first, SIGALRM));
 	t_unplug(&device);
 	T_OK(pthread_join(third, NULL));
-	T_OK(ibv_close_device(context));
-	cancel(first);
-	cancel(second);
+	close_and_cancel((pthread_t[]){ first, second }, 2);
 }
 
 /* The timer lands at any instruction of the call. */
@@ -130,8 +139,7 @@ static void close_when_a_child_took_the_event(void)
 	t_unplug(&device);
 	t_wait(t_spawn(steal_events, NULL));
 	blocked = start(read_for_ever);
-	T_OK(ibv_close_device(context));
-	cancel(blocked);
+	close_and_cancel(&blocked, 1);
 }
 
 static void cancel_after_the_last_event(void)

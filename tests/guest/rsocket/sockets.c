@@ -670,10 +670,12 @@ static void epoll_and_fork(void)
 #define PART(name) { #name, name }
 /* For what needs the topic "sockets" */
 #define LATER(name) { #name, name, true }
+/* ThreadSanitizer bars a close under another thread's call, and threads in a child. */
+#define NO_TSAN(name) { #name, name, true, true }
 static const struct {
 	const char *name;
 	void (*run)(void);
-	bool later;
+	bool later, upsets_tsan;
 } parts[] = {
 	/* First, since rpoll() keeps the descriptor that it once gets. */
 	PART(no_descriptors), LATER(accept_lacks_fds),
@@ -681,11 +683,11 @@ static const struct {
 	PART(time_outs), PART(select_stdin), LATER(derived_events),
 	PART(signals_end_waits), LATER(connect_outlives_signal),
 	LATER(signals_spare_set_up), PART(signals_stay_ours),
-	PART(close_with_full_window), LATER(shutdown_ends_waits), LATER(close_ends_waits),
-	LATER(fork_and_close), LATER(drop_privileges),
+	PART(close_with_full_window), LATER(shutdown_ends_waits),
+	NO_TSAN(close_ends_waits), NO_TSAN(fork_and_close), NO_TSAN(drop_privileges),
 #if T_BASE >= 65
 	LATER(epoll_rules), LATER(epoll_next_file), LATER(epoll_edges),
-	PART(epoll_stdin), LATER(epoll_and_fork),
+	PART(epoll_stdin), NO_TSAN(epoll_and_fork),
 #endif
 };
 
@@ -700,6 +702,8 @@ int main(int argc, char *argv[])
 		if (argc > 2 && strcmp(argv[2], parts[i].name))
 			continue;
 		if (parts[i].later && *T_TOPIC && strcmp(T_TOPIC, "sockets"))
+			continue;
+		if (T_TSAN && parts[i].upsets_tsan)
 			continue;
 		puts(parts[i].name);
 		parts[i].run();

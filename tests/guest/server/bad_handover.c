@@ -326,6 +326,9 @@ static void waits_as_recvmsg(void)
 	char data[RDMA_MAX_ID_DATA];
 	size_t room, length;
 
+	/* That sanitizer runs no handler until the call has returned. */
+	if (T_TSAN)
+		return;
 	T_OK(sigaction(SIGALRM, &action, NULL));
 	for (room = 0; room <= sizeof(data); room += sizeof(data)) {
 		length = room;

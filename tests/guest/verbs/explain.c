@@ -125,6 +125,9 @@ static void trials_under_a_limit(void)
 
 static void root_of_a_container(void)
 {
+	/* The kernel gives no user namespace to a process with two threads. */
+	if (T_TSAN)
+		return;
 	begin();
 	limit_memory();
 	T_OK(unshare(CLONE_NEWUSER));
@@ -270,8 +273,11 @@ static void beyond_limits(void)
 	T_CHECK(!create_qp((struct ibv_qp_cap){ limits.max_qp_wr + 2, limits.max_qp_wr + 2,
 						limits.max_sge, limits.max_sge, 0 }));
 	T_SAID("max_send_wr is");
-	T_CHECK(!ibv_create_cq(context, limits.max_cqe + 1, NULL, NULL, 0));
-	T_SAID("max_cqe");
+	/* mlx5 fills the ring first, and with that sanitizer's shadow it fits no guest. */
+	if (!T_TSAN || !device.connectx) {
+		T_CHECK(!ibv_create_cq(context, limits.max_cqe + 1, NULL, NULL, 0));
+		T_SAID("max_cqe");
+	}
 	T_CHECK(!ibv_create_srq(pd, &srq));
 	T_SAID("max_srq_wr");
 	T_ERRNO(ibv_reg_mr(pd, &cap, 4, IBV_ACCESS_REMOTE_WRITE), NULL, EINVAL);
