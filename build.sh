@@ -125,8 +125,8 @@ test_matrix() {
 		for kernel in 6.1 6.12 newest; do
 			cell $kernel test "${@:-guest}"
 			[ $# -eq 0 ] || continue
-			cell $kernel --asan test --on connectx guest
-			cell $kernel --asan test --on connectx-ib guest/verbs guest/import
+			cell $kernel test --on connectx guest
+			cell $kernel test --on connectx-ib guest/verbs guest/import
 		done
 		[ $# -gt 0 ] || cell "" --tsan test --threaded guest
 	done

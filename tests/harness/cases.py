@@ -48,15 +48,16 @@ class Case:
 
     @property
     def uses_rxe(self) -> bool:
-        """Whether it gets an ordinary rxe from t_plug(), as far as is seen."""
-        return self.compiled and (
-            self.argument == "rxe" or not self.argument
-            and 't_plug("rxe", 0)' in self.source.read_text())
+        """Whether it asks t_plug() or device.sh for an ordinary rxe."""
+        if re.search("siw|connectx|wait|eio", self.argument):
+            return False
+        return self.argument == "rxe" and self.compiled or bool(re.search(
+            r'"rxe", 0\)|/lib/device\.sh', self.source.read_text()))
 
     @property
     def threaded(self) -> bool:
-        """Whether it starts threads, itself or through t_block()."""
-        return self.compiled and bool(re.search(
+        """Whether it uses the libraries from threads, or t_block()."""
+        return self.compiled and self.argument != "tcp" and bool(re.search(
             r"\b(pthread_create|t_block)\(", self.source.read_text()))
 
     def passes_with(self, topic: str) -> bool:

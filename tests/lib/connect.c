@@ -20,6 +20,21 @@ struct ibv_qp *t_create_qp(struct ibv_pd *pd, struct ibv_cq *cq,
 	return T_CHECK(ibv_create_qp(pd, &attr));
 }
 
+void t_fill_uar_pool(struct ibv_context *context)
+{
+	struct ibv_cq *cq = T_CHECK(ibv_create_cq(context, 1, NULL, NULL, 0));
+	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(context));
+	struct ibv_qp *qps[16];
+	size_t i;
+
+	for (i = 0; i < T_COUNT(qps); i++)
+		qps[i] = t_create_qp(pd, cq, IBV_QPT_RC);
+	while (i--)
+		T_OK(ibv_destroy_qp(qps[i]));
+	T_OK(ibv_dealloc_pd(pd));
+	T_OK(ibv_destroy_cq(cq));
+}
+
 struct rdma_cm_event *t_cm_event(struct rdma_event_channel *channel,
 				 enum rdma_cm_event_type type)
 {

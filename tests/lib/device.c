@@ -177,6 +177,17 @@ void t_await_unplug(struct t_device *device)
 	device->unplugger = 0;
 }
 
+void t_change_neighbour(const struct t_device *device)
+{
+	const char *argv[] = { "ip", "neighbour", "replace", device->ip, "dev", device->netdev,
+			       "lladdr", "02:00:00:00:00:77", NULL };
+
+	t_wait(start(argv));
+	argv[2] = "delete";
+	argv[6] = NULL;
+	t_wait(start(argv));
+}
+
 void t_rename(const char *from, const char *to)
 {
 	const char *argv[] = { "rdma", "dev", "set", from, "name", to, NULL };

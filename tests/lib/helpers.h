@@ -127,6 +127,8 @@ void t_await_unplug(struct t_device *device);
 void t_replug(struct t_device *device);
 /* For tests that add a link themselves: call it first. */
 void t_help_removal(const struct t_device *device);
+/* Changes the neighbour entry of its own address, which the CM reports to ids. */
+void t_change_neighbour(const struct t_device *device);
 void t_rename(const char *from, const char *to);
 /* A line of /proc/connectx: a kind of object, or "faults". */
 int t_firmware_count(const char *kind);
@@ -149,6 +151,8 @@ extern __thread t_hook t_after_write;
 
 struct ibv_qp *t_create_qp(struct ibv_pd *pd, struct ibv_cq *cq,
 			   enum ibv_qp_type type);
+/* mlx5 keeps a QP's UAR mapped for later ones; this maps all that it ever will. */
+void t_fill_uar_pool(struct ibv_context *context);
 /* Waits for an event of this type. The caller acknowledges it. */
 struct rdma_cm_event *t_cm_event(struct rdma_event_channel *channel,
 				 enum rdma_cm_event_type type);

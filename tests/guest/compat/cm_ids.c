@@ -49,6 +49,10 @@ static void qp_until_acknowledged(void)
 	struct ibv_async_event event;
 	pthread_t thread;
 
+	if (device.connectx) {
+		puts("left out, since mlx5 has no SQD to raise the event");
+		return;
+	}
 	t_advance(&pair, T_ESTABLISHED);
 	T_OK(ibv_modify_qp(pair.client->qp, &attr, IBV_QP_STATE));
 	T_OK(ibv_get_async_event(pair.client->verbs, &event));

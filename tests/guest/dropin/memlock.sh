@@ -3,11 +3,13 @@
 # Description: Debian's perftest says that the locked-memory limit stopped it
 # Topic: explain
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 cd "$(mktemp -d)"
-rdma link add rxe0 type rxe netdev net0
+plug
 export LD_LIBRARY_PATH=$T_BUILD/lib
-perftest=(/usr/bin/ib_write_bw -d rxe0 -x 1 -s 8388608 -n 5 -F)
+perftest=(/usr/bin/ib_write_bw -d "$device" -x 1 -s 8388608 -n 5 -F)
 
 "${perftest[@]}" >server.log 2>&1 &
 server=$!
@@ -16,7 +18,7 @@ until grep -q ':0000 0A ' /proc/net/tcp /proc/net/tcp6; do
 	sleep 0.2
 done
 ulimit -l 8192
-if IBV_SHOW_WARNINGS=1 setpriv --bounding-set=-ipc_lock "${perftest[@]}" 192.0.2.1 2>client.log; then
+if IBV_SHOW_WARNINGS=1 setpriv --bounding-set=-ipc_lock "${perftest[@]}" "$address" 2>client.log; then
 	echo "it ran within the limit"
 	exit 1
 fi

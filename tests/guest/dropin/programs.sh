@@ -6,10 +6,11 @@
 # Needs: unpatched
 # Timeout: 600
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 cd "$(mktemp -d)"
 name=$1
-address=192.0.2.1
 # Seconds after the removal until a program counts as hung. The short time is for
 # a side whose hang cannot fail the test or excuse anything.
 short_wait=3
@@ -29,19 +30,19 @@ commands() {
 	ib_write_bw)
 		limit=(-n "$count")
 		[ "$2" = brief ] || limit=(-D 1000)
-		server=(/usr/bin/ib_write_bw -d rxe0 -R -s 4096 -F "${limit[@]}")
+		server=(/usr/bin/ib_write_bw -d "$device" -R -s 4096 -F "${limit[@]}")
 		client=("${server[@]}" "$address")
 		proof='^ *4096  *20 '
 		;;
 	fi_pingpong)
-		server=(/usr/bin/fi_pingpong -p verbs -e msg -d rxe0 -I "$count" -S 1024 -c)
+		server=(/usr/bin/fi_pingpong -p verbs -e msg -d "$device" -I "$count" -S 1024 -c)
 		client=("${server[@]}" "$address")
 		proof='^1k  *20  *=20 '
 		;;
 	ucx_perftest)
 		# A test of UCX's transport layer. Those of its protocol layer, such
 		# as tag_bw, hang in the guest on the base too.
-		server=(/usr/bin/ucx_perftest -x rc_verbs -d rxe0:1)
+		server=(/usr/bin/ucx_perftest -x rc_verbs -d "$device:1")
 		# Debian 13's expects to be started by mpirun, unless told otherwise.
 		[[ $("${server[@]}" -h 2>&1) != *'enable MPI mode'* ]] || server+=(-P 0)
 		client=("${server[@]}" "$address" -t put_bw -D zcopy -s 1024 -w 1 -n "$count")
@@ -87,10 +88,10 @@ pause() {
 	read -rt 0.1 <>silence || true
 }
 
-# sent COUNT: whether rxe0 has sent that many packets, which it leaves in packets
+# sent COUNT: whether the device has sent that many packets since start
 sent() {
-	read -r packets </sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
-	[ "$packets" -ge "$1" ]
+	count_packets
+	[ "$packets" -ge $((earlier + $1)) ]
 }
 
 listening() {
@@ -109,6 +110,8 @@ listening() {
 start() {
 	commands "$@"
 	pids=()
+	count_packets
+	earlier=$packets
 	if [ ${#server[@]} -gt 0 ]; then
 		LD_LIBRARY_PATH=$1/lib nice "${server[@]}" >server.log 2>&1 &
 		pids[server]=$!
@@ -129,7 +132,7 @@ move_data() {
 		wait "${pids[$side]}" || fail "the $side failed on $1"
 	done
 	grep "$proof" client.log || fail "no data was moved on $1"
-	sent 20 || fail "the data did not go through rxe0 on $1"
+	sent 20 || fail "the data did not go through $device on $1"
 }
 
 # check_libraries BUILD: two processes have QPs, and use that build and no
@@ -144,7 +147,7 @@ check_libraries() {
 	done
 	[ ${#users[@]} -eq 2 ] || fail "${#users[@]} processes have QPs on $1"
 	for pid in "${users[@]}"; do
-		libraries=$(grep -oE '/.*/lib(ibverbs|rdmacm|rspreload|rxe)[-.].*' "/proc/$pid/maps")
+		libraries=$(grep -oE '/.*/lib(ibverbs|rdmacm|rspreload|rxe|mlx5)[-.].*' "/proc/$pid/maps")
 		while read -r file; do
 			[ "${file%/*}" -ef "$1/lib" ] || fail "$file is not from $1"
 		done <<<"$libraries"
@@ -153,9 +156,9 @@ check_libraries() {
 
 # remove_device base|ours: adds to fates how each side takes the removal
 remove_device() {
-	local side fate status removed patience enough=$((packets + 300))
+	local side fate status removed patience
 	start "${builds[$1]}" endless
-	until sent $enough; do
+	until sent 300; do
 		[ -d "/proc/${pids[client]}" ] || fail "the client ended early on $1"
 		pause
 	done
@@ -163,7 +166,7 @@ remove_device() {
 	# libfabric 1.17 uses a closed endpoint if a message arrives just before the
 	# disconnect. A stopped rank takes that race away.
 	[ "$name" != mpirun ] || kill -STOP "${users[-1]}"
-	rdma link delete rxe0
+	unplug
 	removed=$SECONDS
 	for side in "${!pids[@]}"; do
 		patience=$long_wait
@@ -196,11 +199,6 @@ no_worse() {
 		fate=${fates[ours $side]}
 		[[ $fate == exits || ${fates[base $side]} == *$fate* ]] || return 1
 	done
-}
-
-plug() {
-	rdma link add rxe0 type rxe netdev net0
-	packets=0
 }
 
 declare -A pids fates

@@ -44,7 +44,9 @@ static long make_other_types(long unused)
 	T_CHECK(ibv_create_qp(t_me.pd, &qp)->handle < qp.srq->handle);
 	if (on_rxe) {
 		T_CHECK(ibv_alloc_mw(t_me.pd, IBV_MW_TYPE_1));
-		T_OK(ibv_query_gid(t_me.context, 1, 0, &ah.grh.dgid));
+		/* The ConnectX has no IPv6 route, so take the port's IPv4 address. */
+		ah.grh.sgid_index = !!getenv("T_FOR_RXE");
+		T_OK(ibv_query_gid(t_me.context, 1, ah.grh.sgid_index, &ah.grh.dgid));
 		T_CHECK(ibv_create_ah(t_me.pd, &ah));
 	}
 	return 0;

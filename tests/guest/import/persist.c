@@ -223,6 +223,8 @@ static long import_and_deregister(long handle)
 {
 	T_OK(t_import(0));
 	t_me.cq = T_CHECK(ibv_create_cq(t_me.context, 32, NULL, NULL, 0));
+	/* On mlx5 the first QP's UAR would take the handle. */
+	T_OK(ibv_destroy_qp(t_create_qp(t_me.pd, t_me.cq, IBV_QPT_RC)));
 	T_OK(ibv_dereg_mr(T_CHECK(ibv_import_mr(t_me.pd, handle))));
 	return t_create_qp(t_me.pd, t_me.cq, IBV_QPT_RC)->handle;
 }

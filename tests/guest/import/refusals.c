@@ -130,7 +130,8 @@ int main(int argc, char *argv[])
 	fd = open(path, O_RDWR);
 	refused(fd, t_me.handle, ENOENT);
 	T_ERRNO(ibv_import_device(fd), NULL, EINVAL);
-	T_OK(close(fd));
+	/* Upstream's mlx5 has closed it. */
+	T_EQUAL(close(fd), device.connectx ? -1 : 0);
 
 	T_OK(ibv_dealloc_pd(other_pd));
 	T_OK(ibv_close_device(other));

@@ -63,9 +63,10 @@ int main(void)
 	t_agent_kill(&dying);
 	run("ibv_shareinfo");
 	EXPECT(" %d (shareinfo)", getpid());
-	EXPECT("PD 0: held by its creator, 1 persistent MRs, 1 importers: %d (a\\x22b)\n",
-	       living.pid);
-	EXPECT("1 dead importers have left 3 objects\n");
+	EXPECT("PD %u: held by its creator, 1 persistent MRs, 1 importers: %d (a\\x22b)\n",
+	       t_me.handle, living.pid);
+	/* mlx5's CQ and QP each have a UAR. */
+	EXPECT("1 dead importers have left %d objects\n", device.connectx ? 5 : 3);
 	t_call(&other, show_as_another_user, 0);
 
 	T_OK(ibv_destroy_qp(t_me.qp));
@@ -76,7 +77,8 @@ int main(void)
 	t_me.pd = T_CHECK(ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
 	run("ibv_shareinfo --json");
 	EXPECT("[{\"device\":\"%s\",\"id\":", device.name);
-	EXPECT("}],\"pds\":[{\"handle\":0,\"creator\":\"released\",\"persistent_mrs\":1,");
+	EXPECT("}],\"pds\":[{\"handle\":%u,\"creator\":\"released\",\"persistent_mrs\":1,",
+	       t_me.handle);
 	EXPECT("\"imports\":2,\"importers\":[{\"pid\":%d,\"name\":\"shareinfo\"},", getpid());
 	EXPECT("{\"pid\":%d,\"name\":\"a\\u0022b\"}]}],", living.pid);
 	EXPECT("],\"dead_importers\":0,\"objects_left\":0}]\n");

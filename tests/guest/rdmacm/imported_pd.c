@@ -35,6 +35,7 @@ static void worker(void *arg)
 	char *data = arg;
 
 	T_CHECK(pd->context != list[0] && !mr->addr);
+	T_OK(t_pinned_kib());
 	t_advance(&pair, T_ADDR_RESOLVED);
 	T_OK(rdma_create_srq(pair.client, pd, &srq));
 	t_advance(&pair, T_ESTABLISHED);
@@ -49,7 +50,8 @@ static void worker(void *arg)
 	T_OK(rdma_post_read(pair.client, NULL, data + 3 * PART, PART, mr, 0,
 			    (uintptr_t)data + 2 * PART, mr->rkey));
 	complete(rdma_get_send_comp, pair.client);
-	T_OK(t_pinned_kib());
+	/* mlx5 pins its queues. */
+	T_CHECK(device.connectx || !t_pinned_kib());
 	t_exchange(pair.server, pair.client);
 
 	t_close_pair(&pair);

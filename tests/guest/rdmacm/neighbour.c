@@ -8,15 +8,9 @@
 
 static struct t_device device;
 
-static void change_neighbour(void)
-{
-	T_OK(system("ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:77 dev net0"));
-	T_OK(system("ip neighbour delete 192.0.2.1 dev net0"));
-}
-
 static void queue_stray_event(struct rdma_cm_id *id)
 {
-	change_neighbour();
+	t_change_neighbour(&device);
 	t_await_input(id->channel->fd);
 }
 
@@ -36,7 +30,7 @@ static void connect_and_disconnect(void)
 	t_block(&call, connect_id, pair.client);
 	pair.step = T_CONNECTING;
 	t_advance(&pair, T_REQUESTED);
-	change_neighbour();
+	t_change_neighbour(&device);
 	t_advance(&pair, T_ACCEPTED);
 	T_OK(t_finish(&call, 20));
 	T_EQUAL(pair.client->event->event, RDMA_CM_EVENT_ESTABLISHED);

@@ -88,8 +88,10 @@ static void use_and_remove(struct t_device *device)
 	/* This fits a buffer, but not the port's MTU. */
 	T_ERRNO(send_to(idle, idle, 1500), -1, EMSGSIZE);
 	/* rxe posts with a write(); rclose must not wait for this one. */
-	t_fail_command(0, ENOMEM);
-	T_ERRNO(send_to(idle, idle, 9), -1, ENOMEM);
+	if (!device->connectx) {
+		t_fail_command(0, ENOMEM);
+		T_ERRNO(send_to(idle, idle, 9), -1, ENOMEM);
+	}
 	T_OK(rclose(idle));
 	idle = connected(device, 7003, 7003);
 

@@ -6,8 +6,10 @@
 # Needs: tools
 # Timeout: 300
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
-address=192.0.2.1 port=7001
+port=7001
 preload=(env "LD_LIBRARY_PATH=$T_BUILD/lib" "LD_PRELOAD=$T_BUILD/lib/librspreload.so")
 
 if ! grep -q repoll_wait "$T_BUILD/lib/librdmacm.so.1"; then
@@ -18,7 +20,7 @@ fi
 # The server is a multi-call program, and its package would start a service.
 start_redis() {
 	ln -s "$(command -v redis-check-rdb)" redis-server
-	"${preload[@]}" ./redis-server --bind $address --port $port --protected-mode no \
+	"${preload[@]}" ./redis-server --bind "$address" --port $port --protected-mode no \
 		--save '' --hz 1 >log 2>&1 &
 }
 
@@ -74,7 +76,7 @@ sleeps() {
 }
 
 cd "$(mktemp -d -p "$PWD")"
-rdma link add rxe0 type rxe netdev net0
+plug
 head -c 750000 /dev/urandom | base64 -w 0 >page
 size=$([ "$1" = redis ] && echo 30000 || echo 1000000)
 "start_$1"
@@ -91,7 +93,7 @@ await answered "$size"
 cmp -n "$size" page <(tail -n 1 answer)
 sleeps "beside an idle client"
 
-rdma link delete rxe0
+unplug
 sleep 1
 sleeps "after the removal"
 kill "$server"

@@ -5,6 +5,8 @@
 # Needs: tools
 # Topic: fixes
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 preloaded() {
 	LD_LIBRARY_PATH=$T_BUILD/lib LD_PRELOAD=$T_BUILD/lib/librspreload.so "$@"
@@ -23,9 +25,9 @@ copy() {
 	cmp sent received
 }
 
-rdma link add rxe0 type rxe netdev net0
+plug
 rdma link add siw0 type siw netdev net1
 head -c 500000 /dev/urandom >sent
-copy 192.0.2.1 7001 'rdma resource show cm_id' preloaded
+copy "$address" 7001 'rdma resource show cm_id' preloaded
 copy 198.51.100.1 7002 'rdma resource show cm_id' preloaded
-copy 192.0.2.1 7003 'ss -ltn'
+copy "$address" 7003 'ss -ltn'

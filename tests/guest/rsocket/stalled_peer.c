@@ -34,8 +34,7 @@ static void stray_event(void)
 	T_EQUAL(waitpid(peer, NULL, WUNTRACED), peer);
 	T_ERRNO(connect_to(fd, address), -1, EINPROGRESS);
 	sleep(1);
-	T_OK(system("ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:77 dev net0"));
-	T_OK(system("ip neighbour delete 192.0.2.1 dev net0"));
+	t_change_neighbour(&device);
 	usleep(200000);
 	T_OK(kill(peer, SIGCONT));
 	T_EQUAL(await(fd, POLLOUT), POLLOUT);

@@ -5,6 +5,8 @@
 # Topic: fixes
 # Timeout: 240
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 # peer BUILD ARGUMENT...
 peer() {
@@ -17,9 +19,9 @@ talk() {
 	peer "$1" serve "$3" "$4" | { read -r && peer "$2" call "$3" "$4" 300000; }
 }
 
-rdma link add rxe0 type rxe netdev net0
+plug
 rdma link add siw0 type siw netdev net1
-for address in 192.0.2.1 198.51.100.1; do
-	talk "$T_BUILD" "$T_BUILD/unpatched" $address 7001
-	talk "$T_BUILD/unpatched" "$T_BUILD" $address 7002
+for host in "$address" 198.51.100.1; do
+	talk "$T_BUILD" "$T_BUILD/unpatched" "$host" 7001
+	talk "$T_BUILD/unpatched" "$T_BUILD" "$host" 7002
 done

@@ -247,6 +247,15 @@ static void device_returns_to_wildcard(void)
 	stop();
 }
 
+static void change_address(const char *verb, const struct t_device *on)
+{
+	char command[64];
+
+	snprintf(command, sizeof(command), "ip address %s %s/24 dev %s", verb, device.ip,
+		 on->netdev);
+	T_OK(system(command));
+}
+
 static void address_moves(void)
 {
 	struct t_device other = t_plug(device.driver, 1);
@@ -255,17 +264,17 @@ static void address_moves(void)
 	run("", device.ip, PATH);
 	await_message("waiting");
 	await_queue();
-	T_OK(system("ip address add 203.0.113.9/24 dev net0"));
+	change_address("add", &device);
 	await_message("listening");
 	expect_service();
 
-	T_OK(system("ip address delete 203.0.113.9/24 dev net0"));
+	change_address("delete", &device);
 	await_message("waiting");
-	T_OK(system("ip address add 203.0.113.9/24 dev net1"));
+	change_address("add", &other);
 	await_message("listening");
 	expect_service();
 	stop();
-	T_OK(system("ip address delete 203.0.113.9/24 dev net1"));
+	change_address("delete", &other);
 	t_unplug(&other);
 }
 

@@ -43,7 +43,7 @@ serves() {
 # What firmware and the master hold. A worker keeps a pool of UARs for past clients.
 holdings() {
 	local descriptors=("/proc/$master/fd"/*)
-	echo "$(grep -v '^commands\|^uar' /proc/connectx | tr '\n' ' ')fds ${#descriptors[@]}"
+	echo "$(grep -v '^commands\|^requests\|^uar' /proc/connectx | tr '\n' ' ')fds ${#descriptors[@]}"
 }
 
 # settles_at TEXT: a client's QPs take a moment to go
@@ -57,7 +57,7 @@ settles_at() {
 }
 
 connectx plug
-idle=$(grep -v '^commands' /proc/connectx)
+idle=$(grep -v '^commands\|^requests' /proc/connectx)
 rdma_prefork "${options[@]}" -d mlx5_0 server $address >log 2>errors &
 master=$!
 await 1 'is on port' log
@@ -90,5 +90,5 @@ done
 
 kill -TERM $master
 wait $master
-diff <(echo "$idle") <(grep -v '^commands' /proc/connectx)
+diff <(echo "$idle") <(grep -v '^commands\|^requests' /proc/connectx)
 grep -x 'faults 0' /proc/connectx

@@ -181,7 +181,11 @@ static inline struct rdma_cm_id *receive(struct rdma_event_channel *channel)
 /* What the process holds once librdmacm has opened the device. */
 static inline struct t_usage usage_when_idle(void)
 {
-	T_OK(rdma_destroy_id(t_bound_id(NULL, &device, RDMA_PS_TCP)));
+	struct rdma_cm_id *id = t_bound_id(NULL, &device, RDMA_PS_TCP);
+
+	if (device.connectx)
+		t_fill_uar_pool(id->verbs);
+	T_OK(rdma_destroy_id(id));
 	return t_usage();
 }
 

@@ -6,9 +6,20 @@
 # Needs: series
 # Timeout: 400
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
-rdma link add "${1}0" type "$1" netdev net0
-"$T_BUILD/bin/run_tests.py" -v --dev "${1}0" --port 1 --gid 1 test_server_calls \
+if [ "$1" = siw ]; then
+	device=siw0 address=192.0.2.1
+	rdma link add siw0 type siw netdev net0
+	unplug() {
+		rdma link delete siw0
+	}
+else
+	plug
+fi
+export -f unplug
+"$T_BUILD/bin/run_tests.py" -v --dev "$device" --port 1 --gid 1 test_server_calls \
 	test_object_lifetime 2>&1 | tee log
 test "$(tail -n 1 log)" = OK
 
@@ -19,7 +30,7 @@ until [ -S socket ]; do
 	sleep 0.1
 done
 
-PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "${1}0" <<'END'
+PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "$device" "$address" <<'END'
 import multiprocessing
 import os
 import select
@@ -39,7 +50,7 @@ context = Context(name=sys.argv[1])
 pd = PD(context)
 mr = MR(pd, len(data), 0)
 mr.write(data, len(data))
-address = AddrInfo(dst="192.0.2.1", dst_service="7471",
+address = AddrInfo(dst=sys.argv[2], dst_service="7471",
                    port_space=rdma_port_space.RDMA_PS_TCP)
 
 # The worker finds a non-blocking queue, and in it a client that has gone.
@@ -72,7 +83,7 @@ END
 kill $!
 wait $!
 
-PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "${1}0" <<'END'
+PYTHONPATH=$T_BUILD/python /usr/bin/python3 - "$device" <<'END'
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -81,7 +92,7 @@ from pyverbs.device import DeviceMonitor
 with DeviceMonitor() as monitor, ThreadPoolExecutor() as threads:
     added = monitor.get_event()
     waiting = threads.submit(monitor.get_event)
-    subprocess.run(["rdma", "link", "delete", sys.argv[1]], check=True)
+    subprocess.run(["bash", "-c", "unplug"], check=True)
     removed = waiting.result()
 assert removed.event_type.name == "IBV_DEVICE_EVENT_REMOVED", removed
 assert removed[1:] == added[1:] and removed.name == sys.argv[1], removed

@@ -149,6 +149,8 @@ bool invalidate_mkey(u32 key, u32 pd);
 
 /* queues.c */
 #define NOT_ARMED cpu_to_be32(~0U)
+/* How many have been executed */
+extern unsigned int work_requests;
 struct object *eq_for(u8 type);
 void post_event(struct object *eq, u8 type, u8 subtype, const union ev_data *data);
 void qp_set_state(struct object *qp, u8 state);

@@ -221,7 +221,8 @@ static int control_show(struct seq_file *file, void *unused)
 {
 	mutex_lock(&lock);
 	objects_show(file);
-	seq_printf(file, "commands %u\nfaults %u\n", commands, faults);
+	seq_printf(file, "commands %u\nrequests %u\nfaults %u\n", commands, work_requests,
+		   faults);
 	mutex_unlock(&lock);
 	return 0;
 }

@@ -18,6 +18,8 @@
 /* What a request came to: 0, a CQE's syndrome, or one of these. */
 enum { NO_PEER = -1, NO_RECEIVE = -2 };
 
+unsigned int work_requests;
+
 struct object *eq_for(u8 type)
 {
 	struct object *eq;
@@ -574,6 +576,7 @@ static bool run_send(struct object *object)
 		complete_send(object, request.opcode, request.length, result);
 	if (result)
 		qp_set_state(object, MLX5_QP_STATE_ERR);
+	work_requests++;
 	qp->stalled = 0;
 	/* Never past the doorbell, whatever size the request claimed. */
 	qp->sq_next += min_t(u16, blocks, qp->sq_rung - qp->sq_next);
