@@ -19,33 +19,30 @@ struct epoch_page {
 	pthread_mutex_t lock;
 };
 
-/* Stands in for the page where the kernel cannot wipe one */
-static struct epoch_page unwiped;
-static atomic_uintptr_t chosen_page;
+/* No page is larger. */
+#define SPAN 65536
+
+/* Not from mmap(), which ThreadSanitizer takes for a write to the lock */
+static char room[2 * SPAN];
+/* 0 until the kernel has been asked; then 1 if it wipes the page, or else -1 */
+static atomic_int wiped;
 static atomic_uint last_epoch;
 
-static __attribute__((noinline)) struct epoch_page *map_page(void)
+static __attribute__((noinline)) void ask_to_wipe(struct epoch_page *page)
 {
 	int saved_errno = errno;
-	struct epoch_page *page;
-	uintptr_t none = 0;
 
-	page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (page != MAP_FAILED &&
-	    (madvise(page, sizeof(*page), MADV_WIPEONFORK) ||
-	     !atomic_compare_exchange_strong(&chosen_page, &none,
-					     (uintptr_t)page)))
-		munmap(page, sizeof(*page));
-	none = 0;
-	atomic_compare_exchange_strong(&chosen_page, &none, (uintptr_t)&unwiped);
+	atomic_store(&wiped, madvise(page, SPAN, MADV_WIPEONFORK) ? -1 : 1);
 	errno = saved_errno;
-	return (struct epoch_page *)atomic_load(&chosen_page);
 }
 
 static struct epoch_page *get_page(void)
 {
-	return (struct epoch_page *)atomic_load(&chosen_page) ?: map_page();
+	struct epoch_page *page = (void *)(((uintptr_t)room + SPAN) & -(uintptr_t)SPAN);
+
+	if (!atomic_load(&wiped))
+		ask_to_wipe(page);
+	return page;
 }
 
 unsigned int verbs_epoch(void)
@@ -67,7 +64,8 @@ atomic_uint *verbs_epoch_word(void)
 
 bool verbs_epoch_sees_forks(void)
 {
-	return get_page() != &unwiped;
+	get_page();
+	return atomic_load(&wiped) > 0;
 }
 
 void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
@@ -87,7 +85,7 @@ void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
 
 static void init_mutex(void *mutex)
 {
-	pthread_mutex_init(mutex, NULL);
+	verbs_reset_mutex(mutex);
 }
 
 void verbs_mutex_lock(struct verbs_mutex *mutex)

@@ -34,6 +34,15 @@ void verbs_once_per_epoch(atomic_uint *stamp, void (*start)(void *arg),
 			  void *arg);
 
 /*
+ * For start(). ThreadSanitizer does not see the stamp, so in a user's program it
+ * would take pthread_mutex_init() to race with another thread's first lock.
+ */
+static inline void verbs_reset_mutex(pthread_mutex_t *mutex)
+{
+	*mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+/*
  * A mutex that a child finds unlocked. What it guards must be valid after each
  * store, since another thread may fork at any moment. All zero is unlocked.
  */

@@ -118,3 +118,15 @@ bool rs_await_holds(struct rs_holds *holds, void (*wake)(void *socket),
 	atomic_fetch_sub(&holds->count, CLOSE_LATER);
 	return true;
 }
+
+/*
+ * ThreadSanitizer sees a library's semaphores, but not its atomics. A lock that
+ * starts with one user and one post always goes through its semaphore.
+ */
+void rs_show_lock_to_tsan(fastlock_t *lock)
+{
+	if (!__tsan_init)
+		return;
+	atomic_store(&lock->cnt, 1);
+	sem_post(&lock->sem);
+}

@@ -17,6 +17,9 @@
 
 #include "cma.h"
 
+/* NULL unless the program has ThreadSanitizer */
+void __tsan_init(void) __attribute__((weak));
+
 /* How long rclose() waits for other threads, in seconds */
 #define RS_CLOSE_WAIT 2
 
@@ -55,6 +58,9 @@ bool rs_end_sleep(struct rs_holds *holds);
  */
 bool rs_await_holds(struct rs_holds *holds, void (*wake)(void *socket),
 		    void (*close_later)(void *socket));
+
+/* For a new lock that a service thread takes too */
+void rs_show_lock_to_tsan(fastlock_t *lock);
 
 /* Take and release the lock that serialises the transfers in one direction. */
 static inline void rs_begin_call(struct rs_holds *holds, fastlock_t *lock)

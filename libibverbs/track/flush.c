@@ -15,7 +15,7 @@ static atomic_uint list_epoch;
 /* A forked child starts afresh: it must not flush its parent's QPs. */
 static void start_list(void *unused)
 {
-	pthread_mutex_init(&lock, NULL);
+	verbs_reset_mutex(&lock);
 	list_head_init(&qps);
 }
 

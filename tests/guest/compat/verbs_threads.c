@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: ThreadSanitizer finds no race in a program whose threads each
- *   make their own objects on one PD
+ *   make their own objects on one PD, contexts and rsockets
+ * Needs: unsanitized
  */
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "helpers.h"
+#include "rsockets.h"
 
 #define RUNTIME "libtsan.so.2"
 
+static struct t_device device;
 static struct ibv_pd *pd;
 
 /* The sleeps make the threads alternate, and are no synchronization. */
@@ -28,6 +30,55 @@ static void *work(void *unused)
 	return NULL;
 }
 
+/* Whichever thread comes first sets the libraries' locks up for the other. */
+static void *come_late(void *delay)
+{
+	struct ibv_context *context;
+	int socket;
+
+	usleep((long)delay);
+	context = t_open(device.name);
+	T_OK(ibv_destroy_cq(T_CHECK(ibv_create_cq(context, 1, NULL, NULL, 0))));
+	socket = rsocket(AF_INET, SOCK_STREAM, 0);
+	usleep(600000);
+	T_OK(rclose(socket));
+	T_OK(ibv_close_device(context));
+	return NULL;
+}
+
+static void in_two_threads(void *(*function)(void *))
+{
+	pthread_t threads[2];
+	long i;
+
+	for (i = 0; i < 2; i++)
+		T_OK(pthread_create(&threads[i], NULL, function, (void *)(i * 300000)));
+	for (i = 0; i < 2; i++)
+		T_OK(pthread_join(threads[i], NULL));
+}
+
+/* The service thread answers the first datagram. The base sends none on RoCE. */
+static void datagrams(void)
+{
+	struct sockaddr_in names[2];
+	int i, sockets[2];
+	char byte = 0;
+
+	/* Before the thread starts, since the sanitizer misses the tests' own write() */
+	for (i = 0; i < 2; i++)
+		sockets[i] = rsocket(AF_INET, SOCK_DGRAM, 0);
+	for (i = 0; i < 2; i++) {
+		names[i] = t_address(&device, 7001 + i);
+		T_OK(rbind(sockets[i], (void *)&names[i], sizeof(names[i])));
+	}
+	for (i = 0; i < 6; i++) {
+		if (rsendto(sockets[i % 2], &byte, 1, 0, (void *)&names[!(i % 2)],
+			    sizeof(names[0])) < 0)
+			break;
+		T_EQUAL(rrecv(sockets[!(i % 2)], &byte, 1, 0), 1);
+	}
+}
+
 /* A user's program has the sanitizer, and the installed libraries do not. */
 static void load_sanitizer(char *argv[])
 {
@@ -44,16 +95,16 @@ static void load_sanitizer(char *argv[])
 int main(int argc, char *argv[])
 {
 	struct ibv_context *context;
-	pthread_t threads[2];
-	int i;
 
 	load_sanitizer(argv);
 	T_OK(unsetenv("LD_PRELOAD"));
-	context = t_open(t_plug("rxe", 0).name);
+	device = t_plug("rxe", 0);
+	in_two_threads(come_late);
+	context = t_open(device.name);
 	pd = T_CHECK(ibv_alloc_pd(context));
-	for (i = 0; i < 2; i++)
-		T_OK(pthread_create(&threads[i], NULL, work, NULL));
-	for (i = 0; i < 2; i++)
-		T_OK(pthread_join(threads[i], NULL));
-	return ibv_dealloc_pd(pd) ?: ibv_close_device(context);
+	in_two_threads(work);
+	T_OK(ibv_dealloc_pd(pd) ?: ibv_close_device(context));
+	if (!*T_TOPIC || !strcmp(T_TOPIC, "sockets"))
+		datagrams();
+	return 0;
 }

@@ -25,5 +25,5 @@ observe "$T_BUILD" ours
 grep : ours
 [ "$(grep -cx ioctl ours)" -gt 10 ]
 diff base ours | tee differences || true
-[ "$(grep '^[<>]' differences | xargs)" = "> mmap > madvise > fcntl F_GETFL" ]
+[ "$(grep '^[<>]' differences | xargs)" = "> madvise > fcntl F_GETFL" ]
 [ "$(grep -c MADV_WIPEONFORK ours.trace)" = 1 ]

@@ -58,14 +58,6 @@ int munmap(void *address, size_t size)
 	return ret;
 }
 
-/* libibverbs keeps one such page for the life of the process. */
-int madvise(void *address, size_t size, int advice)
-{
-	if (advice == MADV_WIPEONFORK)
-		ledger.mapped_pages -= PAGES(size);
-	return syscall(SYS_madvise, address, size, advice);
-}
-
 /* The real ones do nothing on this kernel, which copies pinned pages on fork. */
 int ibv_dontfork_range(void *base, size_t size)
 {

@@ -21,9 +21,9 @@ for program in cm_objects cm_life; do
 	trace "$T_BUILD/unpatched" $program
 	calls begin end | sort | uniq -c >cm-base
 	trace "$T_BUILD" $program
-	# A process maps one page that a fork wipes.
+	# A process has one page that a fork wipes.
 	[ "$(grep -c MADV_WIPEONFORK trace)" -eq 1 ]
-	sed -zi 's/\nmmap([^\n]*\nmadvise([^\n]*MADV_WIPEONFORK[^\n]*//' trace
+	sed -i /MADV_WIPEONFORK/d trace
 	# Each of three last ids deallocates the default PD, for one fcntl more.
 	[ "$(calls begin end | grep -cx fcntl)" -le 3 ]
 	calls begin end | grep -vx fcntl | sort | uniq -c >cm-ours
