@@ -16,7 +16,7 @@ static void run_part(void *arg)
 
 int t_run_parts(const struct t_part *part, struct t_device *device)
 {
-	int status, failed = 0;
+	int status, failed = 0, skipped = 0;
 	char path[64];
 
 	snprintf(path, sizeof(path), "/sys/class/infiniband/%s", device->name);
@@ -24,8 +24,14 @@ int t_run_parts(const struct t_part *part, struct t_device *device)
 		if (access(path, F_OK))
 			t_replug(device);
 		T_CHECK(waitpid(t_spawn(run_part, (void *)part), &status, 0) > 0);
+		if (WIFEXITED(status) && WEXITSTATUS(status) == T_EXIT_SKIP) {
+			skipped++;
+			continue;
+		}
 		printf("%s: %s\n", part->name, status ? "FAILED" : "ok");
 		failed |= !!status;
 	}
+	if (skipped && !failed)
+		t_skip("some parts need another device, as its log says; the others passed");
 	return failed;
 }

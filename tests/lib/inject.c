@@ -14,6 +14,7 @@
 #include <sys/sysmacros.h>
 
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "helpers.h"
@@ -87,6 +88,13 @@ static bool gone_by_write(int fd)
 	return syscall(SYS_write, fd, &cmd, sizeof(cmd)) < 0 && errno == EIO;
 }
 
+/* No kernel refuses this, and upstream's mlx5 asserts so. */
+static bool frees_uar(const struct ib_uverbs_ioctl_hdr *hdr)
+{
+	return hdr->driver_id == RDMA_DRIVER_MLX5 && hdr->object_id == MLX5_IB_OBJECT_UAR &&
+	       hdr->method_id == MLX5_IB_METHOD_UAR_OBJ_DESTROY;
+}
+
 int (*t_before_command)(int object, int method);
 
 int ioctl(int fd, unsigned long request, ...)
@@ -102,7 +110,7 @@ int ioctl(int fd, unsigned long request, ...)
 	    t_before_command(hdr->object_id, hdr->method_id))
 		return -1;
 	if (request == RDMA_VERBS_IOCTL &&
-	    (staged_failure() ||
+	    ((!frees_uar(hdr) && staged_failure()) ||
 	     (old_kernel && gone_by_ioctl(fd, hdr->driver_id))))
 		return -1;
 	return syscall(SYS_ioctl, fd, request, hdr);

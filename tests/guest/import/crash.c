@@ -7,6 +7,7 @@
  */
 #include "holder.h"
 
+static struct t_device device;
 static bool on_rxe;
 
 static struct t_agent start_worker(void)
@@ -45,7 +46,7 @@ static long make_other_types(long unused)
 	if (on_rxe) {
 		T_CHECK(ibv_alloc_mw(t_me.pd, IBV_MW_TYPE_1));
 		/* The ConnectX has no IPv6 route, so take the port's IPv4 address. */
-		ah.grh.sgid_index = !!getenv("T_FOR_RXE");
+		ah.grh.sgid_index = device.connectx && device.ip;
 		T_OK(ibv_query_gid(t_me.context, 1, ah.grh.sgid_index, &ah.grh.dgid));
 		T_CHECK(ibv_create_ah(t_me.pd, &ah));
 	}
@@ -57,7 +58,8 @@ static void check_other_types(int count)
 	T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_SRQ), count);
 	if (on_rxe) {
 		T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_MW), count);
-		T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_AH), count);
+		/* On InfiniBand, mlx5 makes an AH without the kernel. */
+		T_EQUAL(t_count_handles(t_me.fd, UVERBS_OBJECT_AH), device.ip ? count : 0);
 	}
 }
 
@@ -116,7 +118,8 @@ int main(int argc, char *argv[])
 	struct t_agent living, dying, child;
 
 	on_rxe = !strcmp(argv[1], "rxe");
-	strcpy(t_me.device, t_plug(argv[1], 0).name);
+	device = t_plug(argv[1], 0);
+	strcpy(t_me.device, device.name);
 	t_export(0);
 	t_make_objects(0);
 	living = start_worker();

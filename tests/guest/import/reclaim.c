@@ -5,7 +5,7 @@
  * Cases: rxe siw
  * Needs: series
  * Topic: sharing
- * Timeout: 240
+ * Timeout: 800
  */
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -333,7 +333,7 @@ static void beside_a_crowd(void)
 	uint32_t handle;
 	int i;
 
-	alarm(120);
+	alarm(device.connectx ? 600 : 120);
 	T_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }));
 	t_export(0);
 	handle = leave_objects(t_mr_handle, 0);

@@ -54,12 +54,12 @@ static void try_setting(void *arg)
 		objects[i] = t_create_all(device.driver, device.name);
 	member = objects[0].of[T_UD_QP];
 	if (member)
-		T_OK(ibv_attach_mcast(member, &group, 0));
+		T_OK(ibv_attach_mcast(member, &group, 0xc001));
 	t_unplug(&device);
 
 	/* The one destroy that today's kernels answer with EIO too */
 	if (member)
-		T_EQUAL(ibv_detach_mcast(member, &group, 0),
+		T_EQUAL(ibv_detach_mcast(member, &group, 0xc001),
 			setting->allows ? 0 : EIO);
 	for (i = 0; i < 2; i++)
 		tear_down(&objects[i], i, setting->allows);

@@ -98,7 +98,8 @@ static void raise_events(void)
 	peer = t_create_qp(pd, cq, IBV_QPT_RC);
 	connection = t_connect(&device, qp, peer);
 	T_OK(ibv_req_notify_cq(cq, 0));
-	for (i = 0; i <= cq->cqe; i++)
+	/* mlx5 has one entry more than it reports. */
+	for (i = 0; i <= cq->cqe + !!device.connectx; i++)
 		T_OK(ibv_post_send(qp, &wr, &bad));
 }
 

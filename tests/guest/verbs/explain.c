@@ -225,6 +225,8 @@ static void addresses(void)
 		.ah_attr = { .port_num = 1, .grh = { .sgid_index = 7, .hop_limit = 1 } },
 	};
 
+	if (!device.ip)
+		t_skip("these faults are RoCE's");
 	begin();
 	T_OK(ibv_modify_qp(qp, &attr, TO_INIT));
 	attr.qp_state = IBV_QPS_RTR;
