@@ -45,7 +45,12 @@ static void request(struct message *message, int command)
 void t_add_link(const struct t_device *device)
 {
 	struct message message = { .header.nlmsg_len = NLMSG_HDRLEN };
+	struct t_device copy = *device;
 
+	if (device->connectx) {
+		t_replug(&copy);
+		return;
+	}
 	t_help_removal(device);
 	put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, device->name);
 	put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, device->driver);
@@ -57,12 +62,17 @@ void t_delete_link(const struct t_device *device)
 {
 	struct ibv_device **list = T_CHECK(ibv_get_device_list(NULL));
 	struct message message = { .header.nlmsg_len = NLMSG_HDRLEN };
+	struct t_device copy = *device;
 	int i, index = -1;
 
 	for (i = 0; list[i]; i++)
 		if (!strcmp(list[i]->name, device->name))
 			index = ibv_get_device_index(list[i]);
 	ibv_free_device_list(list);
+	if (device->connectx) {
+		t_unplug(&copy);
+		return;
+	}
 	put(&message, RDMA_NLDEV_ATTR_DEV_INDEX, &index, sizeof(index));
 	request(&message, RDMA_NLDEV_CMD_DELLINK);
 }

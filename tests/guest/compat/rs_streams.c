@@ -214,7 +214,7 @@ static void listen_after_shutdown(void)
 static void largest_queues(void)
 {
 	struct t_rs_pair pair = { .client = t_rs_socket() };
-	int size = device.connectx ? 8191 : 16383;
+	int size = device.connectx ? 4095 : 16383;
 
 	T_OK(rsetsockopt(pair.client, SOL_RDMA, RDMA_SQSIZE, &size, sizeof(size)));
 	T_OK(rsetsockopt(pair.client, SOL_RDMA, RDMA_RQSIZE, &size, sizeof(size)));

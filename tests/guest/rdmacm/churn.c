@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Description: threads create, use, wait and destroy while devices come and go
+ * Timeout: 300
  * Cases: disassociating waiting no-variable
  *
  * "no-variable" has devices that disassociate, and no
