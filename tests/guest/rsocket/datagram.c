@@ -6,6 +6,12 @@
  */
 #include "rsockets.h"
 
+/* The errno for a new use of a removed device. A ConnectX takes its address along. */
+static int absent(const struct t_device *device)
+{
+	return device->connectx ? EADDRNOTAVAIL : ENODEV;
+}
+
 static int bound(const struct t_device *device, int port)
 {
 	struct sockaddr_in address = t_address(device, port);
@@ -112,7 +118,7 @@ static void use_and_remove(struct t_device *device)
 	T_OK(rclose(b));
 	T_OK(rclose(idle));
 	t_await_unplug(device);
-	T_ERRNO(send_to(fresh, fresh, 9), -1, ENODEV);
+	T_ERRNO(send_to(fresh, fresh, 9), -1, absent(device));
 	T_OK(rclose(fresh));
 }
 
@@ -130,7 +136,7 @@ int main(int argc, char *argv[])
 	use_and_remove(&device);
 
 	socket = rsocket(AF_INET, SOCK_DGRAM, 0);
-	T_ERRNO(rbind(socket, (void *)&address, sizeof(address)), -1, ENODEV);
+	T_ERRNO(rbind(socket, (void *)&address, sizeof(address)), -1, absent(&device));
 	T_OK(rclose(socket));
 	t_check_usage(before);
 	return 0;
