@@ -8,8 +8,8 @@ usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
        ./build.sh [--unpatched | --asan | --tsan] [COMMAND]
 
   build [TARGET...]  build in place, in build/ (the default)
-  demo [mlx5]        show a server that stays up, on a real kernel, under QEMU;
-                     with mlx5, through a firmware fault on the real driver
+  demo [rxe|siw]     show a server that stays up through a firmware fault, on the
+                     real mlx5 driver under QEMU; or on a software device
   test               run the linters, and every test once
   test NAME...       run those tests on every kind of build (see test --list)
   test-matrix [NAME...]
@@ -157,6 +157,7 @@ demo() {
 		echo "build.sh: the demo needs the whole series; leave out TOPIC and --unpatched" >&2
 		exit 2
 	fi
+	[ $# -gt 0 ] || set -- mlx5
 	log=$(folder)/demo.log
 	mkdir -p "$(folder)"
 	: >"$log"

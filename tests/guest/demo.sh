@@ -34,7 +34,6 @@ demo() {
 for device in /sys/class/infiniband/*; do
 	[ ! -e "$device" ] || rdma link delete "${device##*/}"
 done
-[ $# -gt 0 ] || set -- rxe siw-eio
 for kind; do
 	demo "$kind"
 done
