@@ -6,12 +6,6 @@
  */
 #include "rsockets.h"
 
-/* The errno for a new use of a removed device. A ConnectX takes its address along. */
-static int absent(const struct t_device *device)
-{
-	return device->connectx ? EADDRNOTAVAIL : ENODEV;
-}
-
 static int bound(const struct t_device *device, int port)
 {
 	struct sockaddr_in address = t_address(device, port);
@@ -118,7 +112,8 @@ static void use_and_remove(struct t_device *device)
 	T_OK(rclose(b));
 	T_OK(rclose(idle));
 	t_await_unplug(device);
-	T_ERRNO(send_to(fresh, fresh, 9), -1, absent(device));
+	/* A ConnectX takes its address along. */
+	T_ERRNO(send_to(fresh, fresh, 9), -1, device->connectx ? EADDRNOTAVAIL : ENODEV);
 	T_OK(rclose(fresh));
 }
 
@@ -136,7 +131,7 @@ int main(int argc, char *argv[])
 	use_and_remove(&device);
 
 	socket = rsocket(AF_INET, SOCK_DGRAM, 0);
-	T_ERRNO(rbind(socket, (void *)&address, sizeof(address)), -1, absent(&device));
+	T_ERRNO(rbind(socket, (void *)&address, sizeof(address)), -1, ENODEV);
 	T_OK(rclose(socket));
 	t_check_usage(before);
 	return 0;
