@@ -31,7 +31,8 @@ static void tear_down(struct t_objects *objects, bool old_kernel, bool allows)
 		if (!objects->of[kind])
 			continue;
 		t_inject_eio(old_kernel);
-		if (old_kernel && !allows && kind != T_CHANNEL) {
+		/* On InfiniBand, mlx5 makes an AH without the kernel. */
+		if (old_kernel && !allows && kind != T_CHANNEL && (kind != T_AH || device.ip)) {
 			T_EQUAL(t_destroy(objects, kind), EIO);
 			t_inject_eio(false);
 		}
