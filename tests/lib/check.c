@@ -33,13 +33,16 @@ const char *__tsan_default_options(void)
 }
 
 /*
- * Upstream reads two things with no lock, by design: an rsocket's state and counters,
- * and in a post, the QP's state that ibv_modify_qp() stores.
+ * Upstream shares these with no lock: an rsocket's state and counters, the index maps'
+ * entries, a QP's state, and the device's flags, which each open stores again.
  */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-	return "race_top:librdmacm/rsocket.c\nrace_top:__ibv_modify_qp_1_1";
+	return "race_top:librdmacm/rsocket.c\n"
+	       "race_top:idm_at\n"
+	       "race_top:__ibv_modify_qp_1_1\n"
+	       "race_top:cmd_get_context";
 }
 #endif
 
