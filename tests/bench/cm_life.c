@@ -4,7 +4,7 @@
 
 int main(void)
 {
-	struct t_device device = { .ip = "192.0.2.1" };
+	struct t_device device = { .ip = t_own_address() };
 	struct rdma_cm_id *id;
 	int round;
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * Makes two connections on rxe0 and frees them, between two marks that strace
- * shows. Another id holds the device meanwhile.
+ * Makes two connections and frees them, between two marks that strace shows.
+ * Another id holds the device meanwhile.
  */
 #include "cm.h"
 
@@ -19,7 +19,7 @@ static void connect_once(const struct t_device *device)
 
 int main(void)
 {
-	struct t_device device = { .driver = "rxe", .ip = "192.0.2.1" };
+	struct t_device device = { .driver = "rxe", .ip = t_own_address() };
 	struct rdma_cm_id *holder = t_bound_id(NULL, &device, RDMA_PS_TCP);
 
 	T_CHECK(access("begin", F_OK));

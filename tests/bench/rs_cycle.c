@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
- * A process's first rsockets, on rxe0, between two marks for a system call
- * trace. The pauses let every thread finish, so that all runs take one path.
+ * A process's first rsockets, between two marks for a system call trace.
+ * The pauses let every thread finish, so that all runs take one path.
  */
 #include "rsockets.h"
 
@@ -24,7 +24,7 @@ static void cycle(const struct t_device *device, int listener)
 
 int main(void)
 {
-	struct t_device device = { .ip = "192.0.2.1" };
+	struct t_device device = { .ip = t_own_address() };
 	int listener;
 
 	/* This loads the providers, whose files differ between builds. */

@@ -17,7 +17,9 @@ enum { PORT_ACCEPTS = 7001, PORT_REJECTS, PORT_CLOSED };
 
 /* main.c */
 
-extern const struct t_device rxe, siw;
+/* Or the device that tests/lib/device.sh puts in its place */
+extern struct t_device rxe;
+extern const struct t_device siw;
 /* The one of them that this episode uses. */
 extern struct t_device device;
 

@@ -18,7 +18,7 @@
 #define MAX_SECONDS 15
 #define IDLE_SAMPLES 3
 
-const struct t_device rxe = { "rxe0", "rxe", "net0", "192.0.2.1" };
+struct t_device rxe = { .driver = "rxe" };
 const struct t_device siw = { "siw1", "siw", "net1", "198.51.100.1" };
 struct t_device device;
 static unsigned short random_state[3];
@@ -185,6 +185,8 @@ int main(int argc, char **argv)
 	pid_t child;
 
 	t_require_guest();
+	snprintf(rxe.name, sizeof(rxe.name), "%s", T_CHECK(getenv("T_NAME")));
+	rxe.ip = t_own_address();
 	if (argc > 1)
 		run_peer();
 

@@ -70,8 +70,10 @@ bool is_waiting(pid_t process)
 void settle(void)
 {
 	double deadline = t_now() + SETTLE_SECONDS;
+	/* The ConnectX's firmware may sleep for 2 ms before it sees a doorbell. */
+	int idle = 0, enough = getenv("T_FOR_RXE") ? 6 : 1;
 
-	while (!guest_is_idle() && t_now() < deadline)
+	while ((idle = guest_is_idle() ? idle + 1 : 0) < enough && t_now() < deadline)
 		usleep(500);
 }
 

@@ -52,7 +52,8 @@ class Case:
         if re.search("siw|connectx|wait|eio", self.argument):
             return False
         return self.argument == "rxe" and self.compiled or bool(re.search(
-            r'"rxe", 0\)|/lib/device\.sh', self.source.read_text()))
+            r'"rxe", 0\)|/lib/device\.sh|device\.plug\(',
+            self.source.read_text()))
 
     @property
     def threaded(self) -> bool:

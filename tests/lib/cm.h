@@ -94,6 +94,8 @@ struct t_part {
  * plugged in. Returns the test's exit status.
  */
 int t_run_parts(const struct t_part *parts, struct t_device *device);
+/* If set, each part's process calls this first. */
+extern void (*t_before_part)(void);
 
 /* cm_removal.c */
 

@@ -6,11 +6,15 @@
 
 #define PART_SECONDS 30
 
+void (*t_before_part)(void);
+
 static void run_part(void *arg)
 {
 	const struct t_part *part = arg;
 
 	alarm(PART_SECONDS);
+	if (t_before_part)
+		t_before_part();
 	part->function();
 }
 

@@ -216,6 +216,11 @@ struct ibv_context *t_open(const char *name)
 	return context;
 }
 
+const char *t_own_address(void)
+{
+	return getenv("T_ADDRESS") ?: "192.0.2.1";
+}
+
 struct sockaddr_in t_address(const struct t_device *device, int port)
 {
 	if (!device->ip)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 # shellcheck shell=bash disable=SC2034
 # For scripts: rxe0, or the emulated ConnectX that $T_FOR_RXE puts in its place.
+# The programs that a script starts find it in $T_NAME and $T_ADDRESS.
 
 if [ -z "${T_FOR_RXE:-}" ]; then
 	device=rxe0 address=192.0.2.1
@@ -8,7 +9,7 @@ if [ -z "${T_FOR_RXE:-}" ]; then
 		rdma link add rxe0 type rxe netdev net0
 	}
 	unplug() {
-		rdma link delete rxe0
+		rdma link delete $device
 	}
 	# Leaves in packets how many the device has sent.
 	count_packets() {
@@ -30,3 +31,4 @@ else
 		while read -r kind packets && [ "$kind" != requests ]; do :; done </proc/connectx
 	}
 fi
+export T_NAME=$device T_ADDRESS=$address

@@ -133,6 +133,8 @@ void t_rename(const char *from, const char *to);
 /* A line of /proc/connectx: a kind of object, or "faults". */
 int t_firmware_count(const char *kind);
 struct ibv_context *t_open(const char *name);
+/* That of the device in slot 0, also if a script has added it. */
+const char *t_own_address(void);
 struct sockaddr_in t_address(const struct t_device *device, int port);
 
 /* inject.c */

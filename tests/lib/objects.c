@@ -58,7 +58,7 @@ static struct ibv_ah_attr address(const struct t_objects *objects)
 	};
 	char own[INET6_ADDRSTRLEN];
 
-	snprintf(own, sizeof(own), "::ffff:%s", getenv("T_ADDRESS") ?: "192.0.2.1");
+	snprintf(own, sizeof(own), "::ffff:%s", t_own_address());
 	inet_pton(AF_INET6, is(objects, "rxe") ? own : "fe80::1", &attr.grh.dgid);
 	return attr;
 }

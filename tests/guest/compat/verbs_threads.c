@@ -73,8 +73,10 @@ static void datagrams(void)
 	}
 	for (i = 0; i < 6; i++) {
 		if (rsendto(sockets[i % 2], &byte, 1, 0, (void *)&names[!(i % 2)],
-			    sizeof(names[0])) < 0)
+			    sizeof(names[0])) < 0) {
+			T_CHECK(!dlsym(RTLD_DEFAULT, "rdma_move_qp"));
 			break;
+		}
 		T_EQUAL(rrecv(sockets[!(i % 2)], &byte, 1, 0), 1);
 	}
 }

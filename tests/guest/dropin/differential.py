@@ -20,8 +20,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import List, Optional, Tuple
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "differential"))
+TESTS = Path(__file__).resolve().parents[2]
+sys.path[:0] = str(TESTS / "differential"), str(TESTS / "lib")
 
+import device  # noqa: E402
 from rules import ROWS, Rule  # noqa: E402
 
 OURS = Path(os.environ["T_BUILD"])
@@ -191,9 +193,9 @@ def check_rows() -> None:
 
 
 def run(seed: int, steps: int) -> int:
-    for name, driver, link in ("rxe0", "rxe", "net0"), ("siw1", "siw", "net1"):
-        subprocess.run(["rdma", "link", "add", name, "type", driver,
-                        "netdev", link], check=True)
+    device.plug()
+    subprocess.run("rdma link add siw1 type siw netdev net1".split(),
+                   check=True)
     peer, base, ours = Program(BASE, "peer"), Program(BASE), Program(OURS)
     peer.read_line()
     base.check_libraries()

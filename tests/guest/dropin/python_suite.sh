@@ -6,13 +6,15 @@
 # Tier: matrix
 # Timeout: 1800
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 # suite BUILD NAME: leaves NAME.log, and "VERDICT TEST" for each test in NAME
 suite() {
-	rdma link add rxe0 type rxe netdev net0
-	LD_LIBRARY_PATH=$1/lib "$1/bin/run_tests.py" -v --dev rxe0 --port 1 --gid 1 >"$2.log" 2>&1 ||
+	plug
+	LD_LIBRARY_PATH=$1/lib "$1/bin/run_tests.py" -v --dev $device --port 1 --gid 1 >"$2.log" 2>&1 ||
 		[ $? -eq 1 ]
-	rdma link delete rxe0
+	unplug
 	grep -A2 '^Ran [0-9][0-9][0-9] tests' "$2.log"
 	awk '/^test[^ ]* \(tests\./ { test = $1 $2; verdict[test] = "passed" }
 		/(^|\.\.\. )skipped ["\047]/ { verdict[test] = "skipped" }

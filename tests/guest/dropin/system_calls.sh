@@ -6,11 +6,13 @@
 # Needs: unpatched
 # Topic: sharing
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 # observe BUILD NAME: the base's binary on that build's libraries
 observe() {
 	LD_LIBRARY_PATH=$1/lib strace -o "$2.trace" \
-		"$T_BUILD/unpatched/tests/bench/bystander" rxe0 >"$2"
+		"$T_BUILD/unpatched/tests/bench/bystander" $device >"$2"
 	# The loader's work depends on the build's folder and its libraries' sizes.
 	sed -n '/"begin"/,$p' "$2.trace" |
 		sed -n '/socket(AF_NETLINK\|infiniband/,$p' |
@@ -19,7 +21,7 @@ observe() {
 		grep -vx brk >>"$2"
 }
 
-rdma link add rxe0 type rxe netdev net0
+plug
 observe "$T_BUILD/unpatched" base
 observe "$T_BUILD" ours
 grep : ours

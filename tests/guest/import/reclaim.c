@@ -346,6 +346,11 @@ static void beside_a_crowd(void)
 	finish();
 }
 
+static void clear_shared(void)
+{
+	memset(shared, 0, sizeof(*shared));
+}
+
 int main(int argc, char *argv[])
 {
 	static struct t_part parts[] = {
@@ -364,20 +369,16 @@ int main(int argc, char *argv[])
 		T_PART(beside_a_crowd),
 		{},
 	};
-	struct t_part *part, one[2] = {};
-	int failed = 0;
+	struct t_part *part;
 
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 		      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	t_before_command = before_command;
 	device = t_plug(argv[1], 0);
 	strcpy(t_me.device, device.name);
-	for (part = parts; part->name; part++) {
+	for (part = parts; part->name; part++)
 		if (part->function == multicast && !strcmp(argv[1], "siw"))
-			break;
-		memset(shared, 0, sizeof(*shared));
-		one[0] = *part;
-		failed |= t_run_parts(one, &device);
-	}
-	return failed;
+			part->name = NULL;
+	t_before_part = clear_shared;
+	return t_run_parts(parts, &device);
 }

@@ -5,6 +5,8 @@
 # Needs: unpatched
 # Timeout: 300
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 # trace BUILD PROGRAM
 trace() {
@@ -16,7 +18,7 @@ calls() {
 	sed -n "/\"$1\"/,/\"$2\"/s/(.*//p" trace | grep -vx 'brk\|access'
 }
 
-rdma link add rxe0 type rxe netdev net0
+plug
 for program in cm_objects cm_life; do
 	trace "$T_BUILD/unpatched" $program
 	calls begin end | sort | uniq -c >cm-base

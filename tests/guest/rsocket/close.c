@@ -3,7 +3,7 @@
  * Description: stream rsockets that fail, or are closed early, neither hang
  *    nor crash, and keep nothing that holds a removal up
  * Cases: iomap unaccepted reconnect unconnected setup killed-rxe killed-siw
- *    stranger
+ *    stranger-siw
  * Timeout: 60
  */
 #include <fcntl.h>
@@ -145,17 +145,17 @@ static void stranger(void)
 }
 
 static const struct {
-	const char *name, *device;
+	const char *name;
 	void (*run)(void);
 } cases[] = {
-	{ "iomap", "rxe-wait", iomap },
-	{ "unaccepted", "rxe-wait", unaccepted },
-	{ "reconnect", "rxe-wait", reconnect },
-	{ "unconnected", "rxe-wait", unconnected },
-	{ "setup", "rxe-wait", setup },
-	{ "killed-rxe", "rxe-wait", killed },
-	{ "killed-siw", "siw-wait", killed },
-	{ "stranger", "siw-wait", stranger },
+	{ "iomap", iomap },
+	{ "unaccepted", unaccepted },
+	{ "reconnect", reconnect },
+	{ "unconnected", unconnected },
+	{ "setup", setup },
+	{ "killed-rxe", killed },
+	{ "killed-siw", killed },
+	{ "stranger-siw", stranger },
 };
 
 int main(int argc, char *argv[])
@@ -166,7 +166,10 @@ int main(int argc, char *argv[])
 	T_OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
 	for (i = 0; strcmp(cases[i].name, argv[1]); i++)
 		T_CHECK(i + 1 < T_COUNT(cases));
-	device = t_plug(cases[i].device, 0);
+	if (getenv("T_FOR_RXE"))
+		device = t_plug("rxe", 0);
+	else
+		device = t_plug(strstr(argv[1], "siw") ? "siw-wait" : "rxe-wait", 0);
 	if (cases[i].run == killed) {
 		T_OK(pipe(port_pipe));
 		peer = t_spawn(connect_and_sleep, NULL);

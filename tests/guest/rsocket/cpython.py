@@ -24,6 +24,10 @@ from pathlib import Path
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 from unittest import mock
 
+sys.path.append(str(Path(__file__).resolve().parents[2] / "lib"))
+
+import device  # noqa: E402
+
 MODULES = ("socket", "select", "selectors", "epoll", "poll")
 CHOSEN = (r"test_select\.|test_epoll|test_poll\.|GeneralModule|BasicTCPTest\.|"
           r"BasicUDP|(Recv|Send)msg(TCP|UDP)Test|\.FileObject|Inherit|"
@@ -42,11 +46,10 @@ LACKING = {
     "SO_REUSEPORT with ENOTSUP": r"\.test_reuse_port$",
     "rsendto refuses an address": r"\.testInterruptedSendtoTimeout$",
 }
-ADDRESS = "192.0.2.1"
 SECONDS = 120
 JOBS = 4
 # Loopback has no RDMA device, and an emulated call starts after a short alarm.
-EDITS = {"127.0.0.1": ADDRESS, '\nHOST = "localhost"': f'\nHOST = "{ADDRESS}"',
+EDITS = {"127.0.0.1": "{}", '\nHOST = "localhost"': '\nHOST = "{}"',
          "alarm_time = 0.05": "alarm_time = 1"}
 
 
@@ -131,7 +134,7 @@ def passing(results: Dict[str, str]) -> Set[str]:
     return {name for name in results if not results[name]}
 
 
-def copy_suite() -> None:
+def copy_suite(address: str) -> None:
     library = "usr/lib/python{}.{}/test".format(*sys.version_info)
     for root in Path("/"), Path(os.environ["T_TOP"], "build/packages"):
         for path in (root / library).glob("**/*.py"):
@@ -143,7 +146,7 @@ def copy_suite() -> None:
                 shutil.copy(path, copy)
                 text = copy.read_text()
                 for old, new in EDITS.items():
-                    text = text.replace(old, new)
+                    text = text.replace(old, new.format(address))
                 copy.write_text(text)
     compileall.compile_dir("test", quiet=1)
 
@@ -153,10 +156,9 @@ def main() -> int:
     if b"repoll_wait" not in (build / "lib/librdmacm.so.1").read_bytes():
         print("this base leaves CPython's sockets to the kernel")
         return 77
-    subprocess.run("rdma link add rxe0 type rxe netdev net0".split(),
-                   check=True)
-    Path("/etc/hosts").write_text(f"{ADDRESS} localhost guest\n")
-    copy_suite()
+    address = device.plug()
+    Path("/etc/hosts").write_text(f"{address} localhost guest\n")
+    copy_suite(address)
 
     oracle = passing(failures(None, set()))
     assert len(oracle) > (0 if "T_PATTERN" in os.environ else 250)

@@ -6,6 +6,8 @@
 # Needs: unpatched
 # Timeout: 240
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 # trace BUILD: leaves out memory, locks and clocks, which depend on timing
 trace() {
@@ -18,7 +20,7 @@ trace() {
 		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime|rt_sigprocmask' | sort | uniq -c
 }
 
-rdma link add rxe0 type rxe netdev net0
+plug
 trace "$T_BUILD/unpatched" >rs-base
 trace "$T_BUILD" >rs-ours
 grep ioctl rs-ours

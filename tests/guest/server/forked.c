@@ -2,7 +2,7 @@
 /*
  * Description: workers that are forked without exec can receive requests,
  *   and do not block a removal once they do as rdma_prefork(1) says
- * Cases: rxe-wait siw-wait
+ * Cases: rxe rxe-wait siw-wait
  * Needs: series
  */
 #include <fcntl.h>
@@ -58,7 +58,8 @@ static void idle_worker_lets_go(void)
 	t_remove(&device);
 	hang_up(listener);
 	sleep(1);
-	T_OK(waitpid(device.unplugger, NULL, WNOHANG));
+	if (device.waits)
+		T_OK(waitpid(device.unplugger, NULL, WNOHANG));
 	t_call(&worker, agent_close_inherited, 0);
 	t_await_unplug(&device);
 	t_agent_kill(&worker);

@@ -6,9 +6,25 @@
 # Needs: series
 # Timeout: 300
 set -euo pipefail
+# shellcheck source=../../lib/device.sh
+. "$T_TOP/tests/lib/device.sh"
 
 options=(-w 2 -s 2 -p 7000)
-add=(rdma link add rxe-wait type rxe netdev net0)
+
+# add NAME: rxe's removal waits if that has "wait" in it
+add() {
+	if [ $device = rxe0 ]; then
+		rdma link add "$1" type rxe netdev net0
+	else
+		plug
+		rdma dev set $device name "$1"
+	fi
+}
+
+# remove NAME
+remove() {
+	device=$1 unplug
+}
 
 # await COUNT PATTERN: until the server has printed that many such lines
 await() {
@@ -42,7 +58,7 @@ check_asleep() {
 }
 
 client() {
-	rdma_prefork "${options[@]}" client 192.0.2.1
+	rdma_prefork "${options[@]}" client $address
 }
 
 client_when_open() {
@@ -62,20 +78,20 @@ fails_with() {
 
 : >log
 ln -s "$(command -v rdma_prefork)" server
-./server "${options[@]}" -d rxe-wait server 192.0.2.1 >log 2>errors &
+./server "${options[@]}" -d rxe-wait server $address >log 2>errors &
 await 1 'waiting for rxe-wait'
 check_asleep $!
 kill -USR2 $!
 await 1 'no upgrade now'
-"${add[@]}"
+add rxe-wait
 await 2 'is on port 7000'
 client_when_open
 test "$(count_cqs)" -eq 2
 
-fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
+fails_with 'cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server $address
 fails_with 'rdma_acceptor: cannot listen' rdma_prefork "${options[@]}" -d rxe-wait server 0.0.0.0
 fails_with 'restart it' env RDMA_PREFORK_ROLE=master \
-	rdma_prefork "${options[@]}" -d rxe-wait server 192.0.2.1
+	rdma_prefork "${options[@]}" -d rxe-wait server $address
 
 rdma dev set rxe-wait name first-wait
 kill -KILL "$(last_pid worker)"
@@ -126,16 +142,16 @@ await 1 'has taken over'
 test "$(readlink "/proc/$(last_pid master)/exe")" = "$PWD/server"
 check_asleep "$(last_pid master)"
 
-# This returns only when every process of the server has closed the device.
-rdma link delete first-wait
+# On rxe, this returns only when every process of the server has closed the device.
+remove first-wait
 await 1 'freed all'
-rdma link add second-wait type rxe netdev net0
+add second-wait
 await 7 'is on port'
 client_when_open
 
 # The workers end with a master that is killed; the acceptor lets go by itself.
 kill -KILL "$(last_pid master)"
-rdma link delete second-wait
+remove second-wait
 
 # This server leaves an acceptor that it did not start.
 : >log
@@ -144,7 +160,7 @@ acceptor=$!
 options=(-w 1 -s 1 -p 7001)
 rdma_prefork "${options[@]}" -a "$PWD/socket" -d wanted server 0.0.0.0 >log &
 await 1 'waiting for wanted'
-rdma link add wanted type rxe netdev net0
+add wanted
 await 1 "is on the port of $PWD/socket"
 test "$(readlink "/proc/$acceptor/fd/2")" = /dev/null
 client

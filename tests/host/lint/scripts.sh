@@ -19,7 +19,7 @@ scripts() {
 
 mapfile -t python < <(scripts '^#!.*python|\.py$')
 mapfile -t shell < <(scripts '^#!.*sh$|\.sh$')
-mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -E '^(buildlib/|tests/(run$|harness/|.*differential|host/lint/))')
+mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -E '^(buildlib/|tests/(run$|harness/|lib/|.*differential|host/lint/))')
 
 flake8 "${python[@]}"
 shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
