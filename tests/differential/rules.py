@@ -95,7 +95,7 @@ allow(
          after=r"(?s)limit\(.* = -1 EMFILE", parts=True))
 
 allow(
-    "reports a failed connect as the end of the stream",
+    "whose connect failed",
     Rule(r"rrecv\(.* stream \w+ (ended|connecting)\): 0 hash=0 -> "
          r"-1 ECONNREFUSED hash=0", parts=True, refuses=True))
 
@@ -297,7 +297,7 @@ allow(
     Rule(r"rclose\(.*\): hang -> 0", after=r"riomap\(.*\) = \d"))
 
 allow(
-    "crashes on a socket without an id or device",
+    "on a socket without an id or device",
     Rule(r"for option 1\.2, rsetsockopt\(.* listening.*\): "
          r"crash -> -1 EINVAL"))
 

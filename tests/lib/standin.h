@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB) */
 /*
  * Stand-ins for hardware; see Documentation/providers.md. t_plug() adds one when
- * given a provider's name, such as "mlx5", "mlx5-ethernet" or "mlx5-wait".
+ * given a provider's name, or one of these variants:
+ *
+ *	NAME-wait		A removal waits for its users
+ *	bnxt_re-congested	Every doorbell is paced
+ *	erdma-crowded		A context gets part of a doorbell page
+ *	mlx5-ethernet		Its port is Ethernet, as software steering needs
+ *	mthca-tavor		The older card, with a data path of its own
  */
 #ifndef T_STANDIN_H
 #define T_STANDIN_H
