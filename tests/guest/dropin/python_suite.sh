@@ -31,7 +31,8 @@ suite "$T_BUILD/unpatched" base
 suite "$T_BUILD" ours
 echo "Wrong on the base:"
 having wrong base
-having skipped base | grep test_shared_pd
+# Upstream imports a PD on mlx5 alone.
+having "$([ $device = rxe0 ] && echo skipped || echo passed)" base | grep test_shared_pd
 [ "$(having passed base | wc -l)" -gt 100 ]
 {
 	comm -13 <(having wrong base) <(having wrong ours) | sed 's/^/wrong on ours alone: /'
