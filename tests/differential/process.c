@@ -17,7 +17,7 @@
 #define JAIL "/run/empty"
 
 /* Opened early, since /proc is out of reach after a chroot. */
-static int load_fd, stat_fd;
+static int load_fd, stat_fd, firmware_fd;
 static unsigned int fd_limit, limited_calls;
 static bool jailed;
 static dev_t anonymous_dev;
@@ -32,6 +32,7 @@ void watch_process(void)
 	close(anonymous);
 	load_fd = open("/proc/loadavg", O_RDONLY);
 	stat_fd = open("/proc/self/stat", O_RDONLY);
+	firmware_fd = open("/proc/connectx", O_RDONLY);
 	T_CHECK(load_fd >= 0 && stat_fd >= 0);
 }
 
@@ -67,13 +68,24 @@ bool is_waiting(pid_t process)
 	return waiting;
 }
 
+/* The ConnectX's firmware may sleep for 2 ms before it sees a doorbell. */
+static bool firmware_is_idle(void)
+{
+	char before[1024] = "", after[1024] = "";
+
+	if (firmware_fd < 0)
+		return true;
+	T_CHECK(pread(firmware_fd, before, sizeof(before), 0) > 0);
+	usleep(3000);
+	T_CHECK(pread(firmware_fd, after, sizeof(after), 0) > 0);
+	return !memcmp(before, after, sizeof(before)) && guest_is_idle();
+}
+
 void settle(void)
 {
 	double deadline = t_now() + SETTLE_SECONDS;
-	/* The ConnectX's firmware may sleep for 2 ms before it sees a doorbell. */
-	int idle = 0, enough = getenv("T_FOR_RXE") ? 6 : 1;
 
-	while ((idle = guest_is_idle() ? idle + 1 : 0) < enough && t_now() < deadline)
+	while (!(guest_is_idle() && firmware_is_idle()) && t_now() < deadline)
 		usleep(500);
 }
 

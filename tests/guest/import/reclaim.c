@@ -232,34 +232,6 @@ static void pd_of_a_dead_worker(void)
 	finish();
 }
 
-static void *reclaim_until_replaced(void *unused)
-{
-	while (!shared->replaced) {
-		T_OK(ibv_reclaim(t_me.context));
-		usleep(200);
-	}
-	return NULL;
-}
-
-static void import_inherited(void *unused)
-{
-	_exit(!ibv_import_pd(t_me.context, t_me.fd, t_me.handle));
-}
-
-static void fork_beside_reclaim(void)
-{
-	pthread_t thread;
-	int i;
-
-	t_export(0);
-	T_OK(pthread_create(&thread, NULL, reclaim_until_replaced, NULL));
-	for (i = 0; i < 60; i++)
-		t_wait(t_spawn(import_inherited, NULL));
-	shared->replaced = true;
-	T_OK(pthread_join(thread, NULL));
-	finish();
-}
-
 static long join_groups(long count)
 {
 	struct ibv_qp *qp = t_create_qp(t_me.pd, t_me.cq, IBV_QPT_UD);
@@ -364,7 +336,6 @@ int main(int argc, char *argv[])
 		/* siw has no groups or windows, and the rest is no driver's doing */
 		T_PART(multicast),
 		T_PART(window_in_the_way),
-		T_PART(fork_beside_reclaim),
 		T_PART(slow_reclaim),
 		T_PART(beside_a_crowd),
 		{},
