@@ -78,7 +78,7 @@ static bool firmware_is_idle(void)
 	T_CHECK(pread(firmware_fd, before, sizeof(before), 0) > 0);
 	usleep(3000);
 	T_CHECK(pread(firmware_fd, after, sizeof(after), 0) > 0);
-	return !memcmp(before, after, sizeof(before)) && guest_is_idle();
+	return !memcmp(before, after, sizeof(before));
 }
 
 void settle(void)

@@ -21,6 +21,8 @@ class Rule:
     parts: bool = False
     # The case that it is for, if not for both.
     case: str = ""
+    # The base that it is for, if not for all.
+    base: str = ""
     # Whether the call may fail on ours although it succeeds on the base: where
     # the kernel's sockets fail too, or the base has a falsely empty list,
     # another call's event, an unusable id or a corrupt heap.
@@ -222,6 +224,11 @@ allow(
     Rule(rf".*: {gains(*CM_CHANNEL, *SERVICE, *MONITOR)}",
          after=r"datagram \w+ fresh\) = -1 .*\Z",
          parts=True, case="variable"))
+
+allow(
+    "On 56.1, a blocking `rconnect` that succeeds starts",
+    Rule(rf"rconnect\(.* stream blocking .*\): {gains(*SERVICE)}",
+         parts=True, base="56.1"))
 
 allow(
     "A transfer on a socket that is not connected",

@@ -119,6 +119,7 @@ def find_rule(text: str, earlier: str,
     spent = used if ": gains " in text else []
     return next(((row, rule) for row, rules in ROWS.items() for rule in rules
                  if rule.refuses == refusal and rule.case in ("", CASE)
+                 and rule.base in ("", os.environ["BASE"])
                  and (row, rule) not in spent
                  and re.fullmatch(rule.pattern, text)
                  and re.search(rule.after, earlier)), None)

@@ -11,6 +11,10 @@ set -euo pipefail
 
 cd "$(mktemp -d)"
 name=$1
+if [ "$name" = iperf3 ] && ! grep -q TCP_INFO "$T_TREE/librdmacm/rsocket.c"; then
+	echo "iperf3 moves no data on this base, whose rsockets lack TCP_INFO"
+	exit 77
+fi
 # Seconds after the removal until a program counts as hung. The short time is for
 # a side whose hang cannot fail the test or excuse anything.
 short_wait=3

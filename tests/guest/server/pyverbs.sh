@@ -19,6 +19,7 @@ else
 	plug
 fi
 export -f unplug
+export device
 "$T_BUILD/bin/run_tests.py" -v --dev "$device" --port 1 --gid 1 test_server_calls \
 	test_object_lifetime 2>&1 | tee log
 test "$(tail -n 1 log)" = OK

@@ -267,7 +267,8 @@ static void beyond_limits(void)
 	T_ERRNO(create_qp(cap), NULL, EINVAL);
 	T_SAID("max_inline_data");
 
-	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, limits.max_qp_wr + 1, 1, 1, 0 }));
+	/* Linux 6.12's mlx5 reports the send queue's limit, and takes more receives. */
+	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, limits.max_qp_wr * 16, 1, 1, 0 }));
 	T_SAID("max_recv_wr is");
 	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, 8, 100, 1, 0 }));
 	T_SAID("max_send_sge is 100");
