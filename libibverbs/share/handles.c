@@ -109,27 +109,34 @@ int verbs_check_pd(struct ibv_context *context, uint32_t handle)
 	return ret && verbs_context_gone(context) ? EIO : ret;
 }
 
-/* Returns 0 and what verbs_mr_keys() would, ENOENT if it is no MR, or an errno. */
-int verbs_query_keys(struct ibv_context *context, uint32_t handle,
-		     uint64_t *keys)
+/* Returns 0, ENOENT if the handle is no MR, or another errno. */
+int verbs_identify_mr(struct ibv_context *context, uint32_t handle,
+		      struct verbs_mr_identity *id)
 {
-	struct ibv_pd pd = { .context = context };
-	struct verbs_mr now;
-	int ret = ibv_cmd_query_mr(&pd, &now, handle);
+	DECLARE_COMMAND_BUFFER(cmdb, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, 5);
+	int ret;
 
-	if (ret)
-		return ret == EINVAL ? ENOENT : ret;
-	*keys = verbs_mr_keys(&now.ibv_mr);
-	return 0;
+	*id = (struct verbs_mr_identity){};
+	fill_attr_in_obj(cmdb, UVERBS_ATTR_QUERY_MR_HANDLE, handle);
+	fill_attr_out_ptr(cmdb, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &id->lkey);
+	fill_attr_out_ptr(cmdb, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &id->rkey);
+	fill_attr_out_ptr(cmdb, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &id->length);
+	fill_attr_out_ptr(cmdb, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &id->iova);
+	ret = execute_ioctl(context, cmdb);
+	return ret == EINVAL ? ENOENT : ret;
 }
 
 /* ENOENT if another holder has destroyed the MR, whoever has its handle now. */
 int verbs_check_mr(struct ibv_mr *mr)
 {
-	uint64_t keys;
-	int ret = verbs_query_keys(mr->context, mr->handle, &keys);
+	struct verbs_mr_identity now;
+	int ret = verbs_identify_mr(mr->context, mr->handle, &now);
 
-	return ret ?: keys == verbs_mr_keys(mr) ? 0 : ENOENT;
+	if (ret)
+		return ret;
+	/* Some drivers of older kernels leave the length 0 */
+	return now.lkey == mr->lkey && now.rkey == mr->rkey &&
+	       (!now.length || (size_t)now.length == mr->length) ? 0 : ENOENT;
 }
 
 /* Returns 0 if the object has gone. mlx5's firmware says "busy" with EINVAL. */

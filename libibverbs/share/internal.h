@@ -103,22 +103,23 @@ struct verbs_handles {
 	bool cut;
 };
 
+/* All that the kernel tells of an MR. mlx5 gives the next MR the same keys. */
+struct verbs_mr_identity {
+	uint32_t lkey, rkey;
+	uint64_t length, iova;
+};
+
 extern const struct verbs_share_type verbs_core_types[];
 extern const struct verbs_share_type verbs_mr_type, verbs_pd_type;
 int verbs_list_handles(struct ibv_context *context, uint16_t type,
 		       struct verbs_handles *handles);
 int verbs_check_pd(struct ibv_context *context, uint32_t handle);
-int verbs_query_keys(struct ibv_context *context, uint32_t handle,
-		     uint64_t *keys);
+int verbs_identify_mr(struct ibv_context *context, uint32_t handle,
+		      struct verbs_mr_identity *id);
 int verbs_check_mr(struct ibv_mr *mr);
 int verbs_destroy_handle(struct ibv_context *context,
 			 const struct verbs_share_type *type, uint32_t handle);
 void verbs_stop_qp(struct ibv_context *context, uint32_t handle);
-
-static inline uint64_t verbs_mr_keys(const struct ibv_mr *mr)
-{
-	return (uint64_t)mr->lkey << 32 | mr->rkey;
-}
 
 /* lease.c */
 struct verbs_lease *verbs_lease_open(struct ibv_context *context);

@@ -79,8 +79,8 @@ enum verbs_share_area {
 	/* Mark, by PD and handle: the MR is persistent */
 	SHARE_PERSISTENT,
 	/*
-	 * Mark, by handle and a hash of its keys: which MR that was. It is a read
-	 * mark until the MR has left the ledger, and then a write mark.
+	 * Mark, by handle and a hash of its keys and range: which MR that was. It
+	 * is a read mark until the MR has left the ledger, and then a write mark.
 	 */
 	SHARE_PERSISTENT_KEYS,
 };

@@ -3,8 +3,8 @@
  * Persistent MRs: they are in nobody's ledger, and go with their PD's last
  * dealloc. Whatever changes a mark here needs the turn.
  *
- * An MR's maker may destroy it without knowing of its marks, so a mark counts
- * only while the handle has the keys that it was made for.
+ * A creator may destroy its MR without knowing of the marks, so a mark counts
+ * only while the handle has the identity that it was made for.
  */
 #include <errno.h>
 
@@ -17,26 +17,30 @@ static struct verbs_range any_keys(struct verbs_share *share, uint64_t handle)
 			   1U << SHARE_PERSISTENT_BITS);
 }
 
-static struct verbs_range keys_mark(struct verbs_share *share, uint32_t handle,
-				    uint64_t keys)
+/* Finds the place of the mark for the MR that has the handle now. */
+static int keys_mark(struct verbs_share *share, uint32_t handle,
+		     struct verbs_range *mark)
 {
-	return verbs_byte(any_keys(share, handle).start +
-			  (keys * 0x9e3779b97f4a7c15ULL >>
-			   (64 - SHARE_PERSISTENT_BITS)));
-}
+	const uint64_t odd = 0x9e3779b97f4a7c15ULL;
+	struct verbs_mr_identity id;
+	int ret = verbs_identify_mr(share->context, handle, &id);
+	uint64_t hash = ((uint64_t)id.lkey << 32 | id.rkey) * odd;
 
-static int keys_type(struct verbs_share *share, uint32_t handle, uint64_t keys)
-{
-	struct verbs_range mark = keys_mark(share, handle, keys);
-
-	return verbs_find_lock(share_fd(share), &mark);
+	hash = ((hash + id.length) * odd + id.iova) * odd;
+	*mark = verbs_byte(any_keys(share, handle).start +
+			   (hash >> (64 - SHARE_PERSISTENT_BITS)));
+	return ret;
 }
 
 /* If true, no ledger lists the MR. */
 bool verbs_is_persistent(struct verbs_share *share, struct ibv_mr *mr)
 {
+	struct verbs_range mark;
+
 	return !(mr->handle >> SHARE_PERSISTENT_BITS) &&
-	       keys_type(share, mr->handle, verbs_mr_keys(mr)) == F_WRLCK;
+	       verbs_is_locked(share_fd(share), any_keys(share, mr->handle)) &&
+	       !keys_mark(share, mr->handle, &mark) &&
+	       verbs_find_lock(share_fd(share), &mark) == F_WRLCK;
 }
 
 /* The kernel does not say which PD an MR has, so this tries each. */
@@ -64,13 +68,14 @@ int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle)
 int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 			  struct verbs_record *record)
 {
-	struct verbs_range keys = keys_mark(share, mr->handle, verbs_mr_keys(mr));
 	uint64_t pd = share_persistent(share->id, mr->pd->handle).start;
+	struct verbs_range keys;
 	int ret;
 
 	if (verbs_is_persistent(share, mr))
 		return 0;
-	ret = verbs_unmark_persistent(share, mr->handle) ?:
+	ret = keys_mark(share, mr->handle, &keys) ?:
+	      verbs_unmark_persistent(share, mr->handle) ?:
 	      verbs_lock(share_fd(share), F_RDLCK, keys) ?:
 	      share_mark(share, verbs_byte(pd + mr->handle), true);
 	if (!ret)
@@ -86,12 +91,12 @@ int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 /* Returns whether the marked MR is still there. */
 static bool sweep_one(struct verbs_share *share, uint32_t handle, bool destroy)
 {
-	uint64_t keys;
-	int ret = verbs_query_keys(share->context, handle, &keys), type;
+	struct verbs_range keys;
+	int ret = keys_mark(share, handle, &keys), type;
 
 	if (ret)
 		return ret != ENOENT;
-	type = keys_type(share, handle, keys);
+	type = verbs_find_lock(share_fd(share), &keys);
 	if (type == F_UNLCK)
 		return false;
 	if (!destroy || type < 0 ||

@@ -39,7 +39,10 @@ int verbs_unlist_begin(struct verbs_unlisting *unlisting,
 		*record->handle = VERBS_NO_HANDLE;
 		return 0;
 	}
-	if (!record->imported) {
+	/* Another holder may have made our MR persistent, and its marks must go */
+	if (!record->imported &&
+	    !(record->type == VERBS_RECORD_MR && record->listed &&
+	      verbs_is_persistent(get_share(record->context), record->item.key))) {
 		unlisting->own = record->listed;
 		return verbs_ledger_remove(record);
 	}

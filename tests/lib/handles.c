@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/ioctl.h>
 
+#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "sharing.h"
@@ -48,6 +49,11 @@ int t_count_handles(int cmd_fd, int type)
 	uint32_t handles[MOST_HANDLES];
 
 	return list_handles(cmd_fd, type, handles);
+}
+
+int t_count_uars(int cmd_fd)
+{
+	return getenv("T_FOR_RXE") ? t_count_handles(cmd_fd, MLX5_IB_OBJECT_UAR) : 0;
 }
 
 bool t_has_handle(int cmd_fd, int type, uint32_t handle)

@@ -34,6 +34,8 @@ int t_receive_fd(int socket);
 
 /* How many objects of a type (UVERBS_OBJECT_*) a command fd's context has. */
 int t_count_handles(int cmd_fd, int type);
+/* The same of the ConnectX's UARs, whose number depends on the kernel. */
+int t_count_uars(int cmd_fd);
 bool t_has_handle(int cmd_fd, int type, uint32_t handle);
 
 /* transfer.c */

@@ -35,6 +35,8 @@ int main(void)
 	t_skip("upstream reads freed memory here too, which a sanitizer reports");
 #endif
 	device = t_plug("rxe", 0);
+	if (device.connectx)
+		t_skip("on mlx5 upstream itself may crash, as the freed context is reused");
 	for (i = 0; i < T_COUNT(kinds); i++) {
 		kind = kinds[i];
 		puts(t_kind_names[kind]);

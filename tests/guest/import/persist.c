@@ -161,6 +161,36 @@ static void destroyed_unawares(bool by_maker)
 	finish();
 }
 
+static long persist_imported(long handle)
+{
+	T_OK(t_import(0));
+	return ibv_persist_mr(T_CHECK(ibv_import_mr(t_me.pd, handle)));
+}
+
+/* The creator's deregistration leaves the marks, and mlx5 reuses the keys. */
+static void destroyed_by_the_creator(void)
+{
+	struct t_agent worker;
+	struct ibv_mr *next;
+	struct ibv_pd *other;
+	uint32_t handle;
+
+	t_export(0);
+	other = T_CHECK(ibv_alloc_pd(t_me.context));
+	worker = t_agent_start();
+	handle = register_memory(0);
+	T_OK(t_call(&worker, persist_imported, handle));
+	t_agent_kill(&worker);
+	T_OK(deregister(0));
+
+	next = T_CHECK(ibv_reg_mr(other, memory + 8, 8, 0));
+	T_EQUAL(next->handle, handle);
+	T_OK(t_dealloc(0));
+	T_OK(ibv_dereg_mr(next));
+	T_OK(ibv_dealloc_pd(other));
+	finish();
+}
+
 static long persist_own(long unused)
 {
 	return ibv_persist_mr(t_me.mr);
@@ -362,6 +392,7 @@ int main(int argc, char *argv[])
 	goes_with_the_pd(true);
 	destroyed_unawares(false);
 	destroyed_unawares(true);
+	destroyed_by_the_creator();
 	persists_again();
 	handle_is_a_qp_by_now();
 	through_a_keeper();

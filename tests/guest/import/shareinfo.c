@@ -65,8 +65,8 @@ int main(void)
 	EXPECT(" %d (shareinfo)", getpid());
 	EXPECT("PD %u: held by its creator, 1 persistent MRs, 1 importers: %d (a\\x22b)\n",
 	       t_me.handle, living.pid);
-	/* mlx5's CQ and QP each have a UAR. */
-	EXPECT("1 dead importers have left %d objects\n", device.connectx ? 5 : 3);
+	/* On mlx5 the three processes have as many UARs each. */
+	EXPECT("1 dead importers have left %d objects\n", 3 + t_count_uars(t_me.fd) / 3);
 	t_call(&other, show_as_another_user, 0);
 
 	T_OK(ibv_destroy_qp(t_me.qp));

@@ -44,9 +44,9 @@ static void check_layout(void)
 	T_EQUAL(tag.l_start + tag.l_len, RELEASED);
 	T_EQUAL(lock_in(IMPORTED + t_me.handle, 1).l_type, F_RDLCK);
 	slot = lock_in(ALIVE, 1 << 16).l_start - ALIVE;
-	/* The importer's three objects, and on mlx5 their two UARs */
+	/* The importer's three objects, and on mlx5 their UARs */
 	T_EQUAL(lock_in(LEDGER + (slot << 24) + t_me.handle + 1, 1).l_len,
-		getenv("T_FOR_RXE") ? 5 : 3);
+		3 + t_count_uars(t_me.fd));
 }
 
 static void *import_in_vain(void *context)

@@ -52,7 +52,11 @@ static void send_inline(struct ibv_qp *qp, bool by_wr_calls)
 	ibv_wr_start(ex);
 	ex->wr_flags = 0;
 	ibv_wr_send(ex);
-	ibv_wr_set_inline_data_list(ex, 2, list);
+	/* 56.1 lacks upstream's later fix to the length of a list. */
+	if (T_BASE < 65)
+		ibv_wr_set_inline_data(ex, whole, 7);
+	else
+		ibv_wr_set_inline_data_list(ex, 2, list);
 	T_OK(ibv_wr_complete(ex));
 }
 

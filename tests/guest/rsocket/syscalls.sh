@@ -20,6 +20,10 @@ trace() {
 		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime|rt_sigprocmask' | sort | uniq -c
 }
 
+if [ "$BASE" = 56.1 ]; then
+	echo "on this base, ours gives a client the service thread that 65.0 gives it"
+	exit 77
+fi
 plug
 trace "$T_BUILD/unpatched" >rs-base
 trace "$T_BUILD" >rs-ours
