@@ -11,8 +11,8 @@ set -euo pipefail
 
 cd "$(mktemp -d)"
 name=$1
-if [ "$name" = iperf3 ] && ! grep -q TCP_INFO "$T_TREE/librdmacm/rsocket.c"; then
-	echo "iperf3 moves no data on this base, whose rsockets lack TCP_INFO"
+if [ "$name" = iperf3 ] && [ "$BASE" = 56.1 ]; then
+	echo "iperf3 moves no data on this base, so there is nothing to compare with"
 	exit 77
 fi
 # Seconds after the removal until a program counts as hung. The short time is for

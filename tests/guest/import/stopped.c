@@ -44,9 +44,9 @@ static void check_layout(void)
 	T_EQUAL(tag.l_start + tag.l_len, RELEASED);
 	T_EQUAL(lock_in(IMPORTED + t_me.handle, 1).l_type, F_RDLCK);
 	slot = lock_in(ALIVE, 1 << 16).l_start - ALIVE;
-	/* The importer's three objects, and on mlx5 their UARs */
+	/* The importer's three objects, and on mlx5 every UAR but the creator's */
 	T_EQUAL(lock_in(LEDGER + (slot << 24) + t_me.handle + 1, 1).l_len,
-		3 + t_count_uars(t_me.fd));
+		3 + (t_count_uars(t_me.fd) ?: 1) - 1);
 }
 
 static void *import_in_vain(void *context)
