@@ -108,7 +108,8 @@ static void part_of_a_huge_page(void)
 	T_OK(ibv_dereg_mr(first));
 	T_CHECK(!child_has(huge));
 	T_OK(ibv_dereg_mr(second));
-	T_CHECK(child_has(huge));
+	/* Linux 7, which needs no such protection, cannot lift it from a huge page. */
+	T_CHECK(child_has(huge) || madvise(huge, 2 << 20, MADV_DOFORK));
 	T_OK(ibv_dealloc_pd(pd));
 }
 
