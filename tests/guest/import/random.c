@@ -129,9 +129,11 @@ static void next_pd(void)
 
 static void after_dealloc(void)
 {
+	/* The last importer's dealloc reclaims, even if the creator holds on. */
+	if (holders() == creator_holds)
+		orphans = 0;
 	if (holders())
 		return;
-	orphans = 0;
 	check(false);
 	next_pd();
 }
