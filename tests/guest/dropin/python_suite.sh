@@ -9,6 +9,17 @@ set -euo pipefail
 # shellcheck source=../../lib/device.sh
 . "$T_TOP/tests/lib/device.sh"
 
+# Some tests draw their attributes, and skip if the device lacks one of those.
+export PYTHONUSERBASE=$PWD/seeded
+site=$(/usr/bin/python3 -m site --user-site)
+mkdir -p "$site"
+cat >"$site/usercustomize.py" <<'END'
+import random
+import unittest
+run = unittest.TestCase.run
+unittest.TestCase.run = lambda test, *args: random.seed(test.id()) or run(test, *args)
+END
+
 # suite BUILD NAME: leaves NAME.log, and "VERDICT TEST" for each test in NAME
 suite() {
 	plug
