@@ -164,6 +164,15 @@ static void default_pd_after_list(void)
 	T_CHECK(t_bound_id(NULL, &device, RDMA_PS_TCP)->pd == pd);
 }
 
+static void in_child(void (*function)(void *), void *arg)
+{
+#ifdef __SANITIZE_ADDRESS__
+	/* A thread of librdmacm's that is still starting holds the sanitizer's locks. */
+	usleep(300000);
+#endif
+	t_wait(t_spawn(function, arg));
+}
+
 static void bind_in_child(void *context)
 {
 	T_CHECK(t_bound_id(NULL, &device, RDMA_PS_TCP)->verbs == context);
@@ -175,11 +184,11 @@ static void inherited_context(void)
 	struct ibv_context **list = T_CHECK(rdma_get_devices(NULL));
 	struct rdma_cm_id *id;
 
-	t_wait(t_spawn(bind_in_child, list[0]));
+	in_child(bind_in_child, list[0]);
 	rdma_free_devices(list);
 	id = t_bound_id(NULL, &device, RDMA_PS_TCP);
 	T_CHECK(rdma_reg_msgs(id, buffer, sizeof(buffer)));
-	t_wait(t_spawn(bind_in_child, id->verbs));
+	in_child(bind_in_child, id->verbs);
 }
 
 static void bind_to_known(void *arg)
@@ -212,12 +221,12 @@ static void known_context(void)
 {
 	struct ibv_context *known = note_context();
 
-	t_wait(t_spawn(bind_to_known, known));
-	t_wait(t_spawn(open_and_bind, known));
+	in_child(bind_to_known, known);
+	in_child(open_and_bind, known);
 	t_set_nonblocking(known->async_fd);
-	t_wait(t_spawn(bind_to_known, known));
+	in_child(bind_to_known, known);
 	t_bound_id(NULL, &device, RDMA_PS_TCP);
-	t_wait(t_spawn(bind_to_known, known));
+	in_child(bind_to_known, known);
 }
 
 /* The flushed receives overrun the CQ. */
@@ -285,9 +294,9 @@ static void watched_context(void)
 {
 	struct ibv_context *known = note_context();
 
-	t_wait(t_spawn(watch_by_thread, known));
-	t_wait(t_spawn(watch_by_epoll, known));
-	t_wait(t_spawn(watch_by_signal, known));
+	in_child(watch_by_thread, known);
+	in_child(watch_by_epoll, known);
+	in_child(watch_by_signal, known);
 }
 
 /* DPDK sets the aliases for programs that know nothing of them. */
