@@ -254,6 +254,7 @@ static void beyond_limits(void)
 	struct ibv_srq_init_attr srq = { .attr = { 1 << 30, 1, 0 } };
 	struct ibv_qp_cap cap = { 8, 8, 1, 1, 4096 };
 	const char *text;
+	int receives;
 
 	begin();
 	T_ERRNO(create_qp(cap), NULL, EINVAL);
@@ -268,7 +269,8 @@ static void beyond_limits(void)
 	T_SAID("max_inline_data");
 
 	/* Linux 6.12's mlx5 reports the send queue's limit, and takes more receives. */
-	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, limits.max_qp_wr * 16, 1, 1, 0 }));
+	receives = device.connectx ? limits.max_qp_wr * 16 : limits.max_qp_wr + 1;
+	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, receives, 1, 1, 0 }));
 	T_SAID("max_recv_wr is");
 	T_CHECK(!create_qp((struct ibv_qp_cap){ 8, 8, 100, 1, 0 }));
 	T_SAID("max_send_sge is 100");
