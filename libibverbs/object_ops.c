@@ -468,6 +468,12 @@ static int rereg_mr(struct verbs_mr *vmr, int flags, struct ibv_pd *pd,
 		errno = EINVAL;
 		return EINVAL;
 	}
+	/* The marks of a holder that made it persistent name its PD and range */
+	if (verbs_enrolled(context) &&
+	    verbs_is_persistent(get_share(context), &vmr->ibv_mr)) {
+		errno = EINVAL;
+		return EINVAL;
+	}
 	ret = provider(context)->rereg_mr(vmr, flags, pd, addr, length, access);
 	/* It stays counted where it is, even if the PD is another context's */
 	vmr->ibv_mr.context = context;

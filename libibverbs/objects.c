@@ -110,6 +110,9 @@ void verbs_unimport_begin(struct verbs_destroy *destroy,
 	destroy->domain = used_pd(context, record, pd);
 	if (record)
 		verbs_ledger_remove(record);
+	/* Only an MR that was made on one of our own PDs has a domain */
+	if (destroy->domain && atomic_load(&destroy->domain->epoch) == verbs_epoch())
+		verbs_confirm_persistent(object);
 }
 
 void verbs_end_recorded(struct verbs_destroy *destroy, int ret)

@@ -170,7 +170,16 @@ int verbs_attach_listed(struct ibv_qp *qp, const union ibv_gid *gid,
 void verbs_detach_groups(struct verbs_share *share, uint32_t slot);
 
 /* persistent.c */
+struct verbs_mr_mark {
+	struct verbs_range range;
+	int type;
+};
+
+bool verbs_is_marked(struct verbs_share *share, uint32_t handle);
 bool verbs_is_persistent(struct verbs_share *share, struct ibv_mr *mr);
+int verbs_lift_mark(struct verbs_share *share, uint32_t handle,
+		    struct verbs_mr_mark *mark);
+void verbs_confirm_persistent(struct ibv_mr *mr);
 int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 			  struct verbs_record *record);
 int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle);
@@ -199,7 +208,9 @@ struct verbs_unlisting {
 	uint32_t handle;
 	/* The slot whose entry it has cleared, or 0 */
 	uint32_t owner;
-	bool persistent;
+	/* Whether it has lifted an MR's mark */
+	bool lifted;
+	struct verbs_mr_mark mark;
 };
 
 int verbs_unlist_begin(struct verbs_unlisting *unlisting,

@@ -80,7 +80,8 @@ enum verbs_share_area {
 	SHARE_PERSISTENT,
 	/*
 	 * Mark, by handle and a hash of its keys and range: which MR that was. It
-	 * is a read mark until the MR has left the ledger, and then a write mark.
+	 * is a read mark, which destroys nothing, until the MR has left the ledger
+	 * or its creator's hands, and then a write mark.
 	 */
 	SHARE_PERSISTENT_KEYS,
 };

@@ -3,8 +3,9 @@
  * Persistent MRs: they are in nobody's ledger, and go with their PD's last
  * dealloc. Whatever changes a mark here needs the turn.
  *
- * A creator may destroy its MR without knowing of the marks, so a mark counts
- * only while the handle has the identity that it was made for.
+ * mlx5 gives a new MR the last one's handle and keys, so a write mark must not
+ * outlast its MR. A creator looks at no mark when it deregisters, so its MR gets
+ * one only from itself. Any other holder lifts the mark before the destroy.
  */
 #include <errno.h>
 
@@ -15,6 +16,12 @@ static struct verbs_range any_keys(struct verbs_share *share, uint64_t handle)
 	return share_range(share->id, SHARE_PERSISTENT_KEYS,
 			   handle << SHARE_PERSISTENT_BITS,
 			   1U << SHARE_PERSISTENT_BITS);
+}
+
+static struct verbs_range pd_mark(struct verbs_share *share, struct ibv_mr *mr)
+{
+	return verbs_byte(share_persistent(share->id, mr->pd->handle).start +
+			  mr->handle);
 }
 
 /* Finds the place of the mark for the MR that has the handle now. */
@@ -32,15 +39,33 @@ static int keys_mark(struct verbs_share *share, uint32_t handle,
 	return ret;
 }
 
+bool verbs_is_marked(struct verbs_share *share, uint32_t handle)
+{
+	return !(handle >> SHARE_PERSISTENT_BITS) &&
+	       verbs_is_locked(share_fd(share), any_keys(share, handle));
+}
+
 /* If true, no ledger lists the MR. */
 bool verbs_is_persistent(struct verbs_share *share, struct ibv_mr *mr)
 {
 	struct verbs_range mark;
 
-	return !(mr->handle >> SHARE_PERSISTENT_BITS) &&
-	       verbs_is_locked(share_fd(share), any_keys(share, mr->handle)) &&
+	return verbs_is_marked(share, mr->handle) &&
 	       !keys_mark(share, mr->handle, &mark) &&
 	       verbs_find_lock(share_fd(share), &mark) == F_WRLCK;
+}
+
+/* Clear the MR's mark, and keep it in case the destroy fails. */
+int verbs_lift_mark(struct verbs_share *share, uint32_t handle,
+		    struct verbs_mr_mark *mark)
+{
+	int ret = keys_mark(share, handle, &mark->range);
+
+	if (ret)
+		return ret;
+	mark->type = verbs_find_lock(share_fd(share), &mark->range);
+	return mark->type < 0 ? errno :
+				share_mark(share, any_keys(share, handle), false);
 }
 
 /* The kernel does not say which PD an MR has, so this tries each. */
@@ -62,14 +87,14 @@ int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle)
 }
 
 /*
- * The marks come before the MR leaves the ledger, so that a kill at any point
- * leaves it to a reclaim or to its PD.
+ * The read mark comes before the MR leaves the ledger. A maker that deregisters
+ * meanwhile does the reverse, so one of the two sees the other.
  */
 int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 			  struct verbs_record *record)
 {
-	uint64_t pd = share_persistent(share->id, mr->pd->handle).start;
 	struct verbs_range keys;
+	uint32_t owner = 0;
 	int ret;
 
 	if (verbs_is_persistent(share, mr))
@@ -77,18 +102,39 @@ int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 	ret = keys_mark(share, mr->handle, &keys) ?:
 	      verbs_unmark_persistent(share, mr->handle) ?:
 	      verbs_lock(share_fd(share), F_RDLCK, keys) ?:
-	      share_mark(share, verbs_byte(pd + mr->handle), true);
+	      share_mark(share, pd_mark(share, mr), true);
 	if (!ret)
-		ret = record->imported ? verbs_ledger_disown(share, mr->handle, NULL) :
+		ret = record->imported ? verbs_ledger_disown(share, mr->handle, &owner) :
 					 verbs_ledger_remove(record);
 	if (ret)
 		verbs_unmark_persistent(share, mr->handle);
-	else
+	else if (owner || !record->imported)
 		share_mark(share, keys, true);
 	return ret;
 }
 
-/* Returns whether the marked MR is still there. */
+/* A creator unimports its MR, so a persist by another holder can take effect. */
+void verbs_confirm_persistent(struct ibv_mr *mr)
+{
+	int saved_errno = errno, cancel_state;
+	struct verbs_share *share = NULL;
+	struct verbs_range keys;
+
+	if (!atomic_load(&get_counts(mr->context)->dangling) &&
+	    verbs_is_shared(mr->context))
+		share = verbs_share_begin(mr->context, &cancel_state);
+	if (share) {
+		if (verbs_is_marked(share, mr->handle) &&
+		    verbs_is_locked(share_fd(share), pd_mark(share, mr)) &&
+		    !verbs_check_mr(mr) && !keys_mark(share, mr->handle, &keys) &&
+		    verbs_find_lock(share_fd(share), &keys) == F_RDLCK)
+			share_mark(share, keys, true);
+		verbs_share_end(share, cancel_state);
+	}
+	errno = saved_errno;
+}
+
+/* Returns whether the handle still has a persistent MR. */
 static bool sweep_one(struct verbs_share *share, uint32_t handle, bool destroy)
 {
 	struct verbs_range keys;
@@ -97,12 +143,14 @@ static bool sweep_one(struct verbs_share *share, uint32_t handle, bool destroy)
 	if (ret)
 		return ret != ENOENT;
 	type = verbs_find_lock(share_fd(share), &keys);
-	if (type == F_UNLCK)
-		return false;
-	if (!destroy || type < 0 ||
-	    (type == F_RDLCK && verbs_ledger_disown(share, handle, NULL)))
+	if (type != F_WRLCK)
+		return type < 0;
+	if (!destroy || share_mark(share, keys, false))
 		return true;
-	return verbs_destroy_handle(share->context, &verbs_mr_type, handle);
+	ret = verbs_destroy_handle(share->context, &verbs_mr_type, handle);
+	if (ret)
+		share_mark(share, keys, true);
+	return ret;
 }
 
 /*

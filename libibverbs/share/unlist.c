@@ -19,9 +19,12 @@ static int unlist_imported(struct verbs_unlisting *unlisting,
 		/* After a removal the destroy must go on, to free the struct */
 		if (ret)
 			return ret == EIO ? 0 : ret;
-		unlisting->persistent = verbs_is_persistent(share, record->item.key);
-		if (unlisting->persistent)
-			return 0;
+		unlisting->lifted = verbs_is_marked(share, unlisting->handle);
+	}
+	if (unlisting->lifted) {
+		ret = verbs_lift_mark(share, unlisting->handle, &unlisting->mark);
+		if (ret || unlisting->mark.type == F_WRLCK)
+			return ret;
 	}
 	return verbs_ledger_disown(share, unlisting->handle, &unlisting->owner);
 }
@@ -39,15 +42,16 @@ int verbs_unlist_begin(struct verbs_unlisting *unlisting,
 		*record->handle = VERBS_NO_HANDLE;
 		return 0;
 	}
-	/* Another holder may have made our MR persistent, and its marks must go */
-	if (!record->imported &&
-	    !(record->type == VERBS_RECORD_MR && record->listed &&
-	      verbs_is_persistent(get_share(record->context), record->item.key))) {
+	unlisting->handle = *record->handle;
+	if (!record->imported) {
 		unlisting->own = record->listed;
-		return verbs_ledger_remove(record);
+		ret = verbs_ledger_remove(record);
+		/* Another holder may have made our MR persistent, and its marks must go */
+		if (ret || !record->listed || record->type != VERBS_RECORD_MR ||
+		    !verbs_is_marked(get_share(record->context), unlisting->handle))
+			return ret;
 	}
 
-	unlisting->handle = *record->handle;
 	unlisting->share = verbs_share_begin(record->context, &unlisting->cancel_state);
 	if (!unlisting->share)
 		return errno;
@@ -92,10 +96,11 @@ void verbs_unlist_end(struct verbs_unlisting *unlisting,
 	struct verbs_share *share = unlisting->share;
 	int saved_errno = errno;
 
-	if (unlisting->own && ret && ret != ENOENT)
-		relist_own(record, ret);
 	if (share) {
-		if (!ret && unlisting->persistent)
+		if (unlisting->lifted && ret && has_stayed(record, ret))
+			verbs_lock(share_fd(share), unlisting->mark.type,
+				   unlisting->mark.range);
+		else if (unlisting->lifted)
 			verbs_unmark_persistent(share, unlisting->handle);
 		/* A living maker may be destroying it now, without the turn */
 		if (ret && unlisting->owner &&
@@ -105,6 +110,8 @@ void verbs_unlist_end(struct verbs_unlisting *unlisting,
 						      unlisting->handle), true);
 		verbs_share_end(share, unlisting->cancel_state);
 	}
+	if (unlisting->own && ret && ret != ENOENT)
+		relist_own(record, ret);
 	errno = saved_errno;
 }
 

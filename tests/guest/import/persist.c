@@ -167,8 +167,11 @@ static long persist_imported(long handle)
 	return ibv_persist_mr(T_CHECK(ibv_import_mr(t_me.pd, handle)));
 }
 
-/* The creator's deregistration leaves the marks, and mlx5 reuses the keys. */
-static void destroyed_by_the_creator(void)
+/*
+ * The creator's deregistration leaves the marks. From Linux 6.12, mlx5 gives the
+ * next MR the same keys, so nothing tells the two apart.
+ */
+static void destroyed_by_the_creator(bool next_is_unimported)
 {
 	struct t_agent worker;
 	struct ibv_mr *next;
@@ -183,11 +186,54 @@ static void destroyed_by_the_creator(void)
 	t_agent_kill(&worker);
 	T_OK(deregister(0));
 
-	next = T_CHECK(ibv_reg_mr(other, memory + 8, 8, 0));
+	next = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
 	T_EQUAL(next->handle, handle);
+	if (next_is_unimported)
+		ibv_unimport_mr(next);
 	T_OK(t_dealloc(0));
+	if (next_is_unimported)
+		next = T_CHECK(ibv_import_mr(other, handle));
 	T_OK(ibv_dereg_mr(next));
 	T_OK(ibv_dealloc_pd(other));
+	finish();
+}
+
+static void unimported_by_the_creator(void)
+{
+	struct t_agent worker;
+
+	t_export(0);
+	worker = t_agent_start();
+	T_OK(t_call(&worker, persist_imported, register_memory(0)));
+	t_agent_kill(&worker);
+	ibv_unimport_mr(t_me.mr);
+	T_OK(t_dealloc(0));
+	finish();
+}
+
+static long move_to_a_new_pd(long unused)
+{
+	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(t_me.context));
+
+	T_CHECK(ibv_rereg_mr(t_me.mr, IBV_REREG_MR_CHANGE_PD, pd, NULL, 0, 0));
+	return errno;
+}
+
+/* On another PD, the old one's last dealloc would destroy it under its maker. */
+static void stays_on_its_pd(void)
+{
+	struct t_agent maker;
+	struct ibv_mr *mr;
+
+	t_export(0);
+	maker = t_agent_start();
+	T_OK(t_call(&maker, t_import, 0));
+	mr = T_CHECK(ibv_import_mr(t_me.pd, t_call(&maker, register_memory, 0)));
+	T_OK(ibv_persist_mr(mr));
+	ibv_unimport_mr(mr);
+	T_EQUAL(t_call(&maker, move_to_a_new_pd, 0), EINVAL);
+	t_agent_kill(&maker);
+	T_OK(t_dealloc(0));
 	finish();
 }
 
@@ -392,7 +438,10 @@ int main(int argc, char *argv[])
 	goes_with_the_pd(true);
 	destroyed_unawares(false);
 	destroyed_unawares(true);
-	destroyed_by_the_creator();
+	destroyed_by_the_creator(false);
+	destroyed_by_the_creator(true);
+	unimported_by_the_creator();
+	stays_on_its_pd();
 	persists_again();
 	handle_is_a_qp_by_now();
 	through_a_keeper();
