@@ -4,7 +4,7 @@ set -euo pipefail
 
 usage() {
 	cat <<'EOF'
-usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest]
+usage: [BASE=RELEASE] [TOPIC=NAME] [KERNEL=6.1|6.12|newest] [GUEST_CPUS=1]
        ./build.sh [--unpatched | --asan | --tsan] [COMMAND]
 
   build [TARGET...]  build in place, in build/ (the default)

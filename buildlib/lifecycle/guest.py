@@ -30,6 +30,16 @@ class Lost(Error):
     """The guest died or stopped answering."""
 
 
+def guest_cpus() -> int:
+    """An emulated CPU spins while it waits for the other. So guests with two
+    slow each other down unless the host has two cores for each.
+    """
+    count = os.environ.get("GUEST_CPUS") or "2"
+    if count not in ("1", "2"):
+        raise Error(f"GUEST_CPUS is {count!r}; set it to 1 or 2")
+    return int(count)
+
+
 def quote_option(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -60,8 +70,8 @@ class Guest:
         command = [
             "qemu-system-x86_64", "-nodefaults", "-no-user-config",
             "-display", "none", "-nic", "none", "-no-reboot",
-            "-accel", "kvm" if kvm else "tcg", "-cpu", "max", "-smp", "2",
-            "-m", memory, "-kernel", str(kernel.image),
+            "-accel", "kvm" if kvm else "tcg", "-cpu", "max",
+            "-smp", str(guest_cpus()), "-m", memory, "-kernel", str(kernel.image),
             "-initrd", str(kernel.initramfs()),
             "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic "
             "mitigations=off nokaslr no_timer_check cryptomgr.notests "

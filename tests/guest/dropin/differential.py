@@ -229,13 +229,15 @@ def main() -> int:
     check_rows()
     # The program waits after each call until nothing else is runnable. Linux
     # does not count a task that is on its way to another CPU.
-    second_cpu = Path("/sys/devices/system/cpu/cpu1/online")
-    second_cpu.write_text("0")
+    others = list(Path("/sys/devices/system/cpu").glob("cpu[1-9]/online"))
+    for cpu in others:
+        cpu.write_text("0")
     try:
         return run(int(os.environ.get("T_SEED", FIRST_SEEDS[CASE])),
                    int(os.environ.get("T_STEPS", STEPS)))
     finally:
-        second_cpu.write_text("1")
+        for cpu in others:
+            cpu.write_text("1")
 
 
 if __name__ == "__main__":
