@@ -160,8 +160,13 @@ static bool has_users(struct verbs_domain *domain)
 
 static void unimport_pd(struct ibv_pd *pd)
 {
-	if (has_users(verbs_domain_of(pd->context, pd, pd->handle)))
+	struct verbs_domain *domain = verbs_domain_of(pd->context, pd, pd->handle);
+
+	if (has_users(domain)) {
 		atomic_store(&get_counts(pd->context)->dangling, true);
+		/* So that an MR's unimport does not read the freed struct */
+		atomic_store(&domain->epoch, 0);
+	}
 	UNIMPORT(unimport_pd, pd, NULL);
 }
 
@@ -236,6 +241,8 @@ static int dealloc_td(struct ibv_td *td)
 
 static int dereg_mr(struct verbs_mr *vmr)
 {
+	if (unlikely(get_records(vmr->ibv_mr.context) != NULL))
+		verbs_forget_persistent(&vmr->ibv_mr);
 	return GUARDED(vmr->ibv_mr.context, vmr,
 		       COUNTED(dereg_mr, vmr, verbs_pd_of_mr(&vmr->ibv_mr)));
 }
@@ -465,12 +472,6 @@ static int rereg_mr(struct verbs_mr *vmr, int flags, struct ibv_pd *pd,
 	int ret;
 
 	if (moves && !verbs_same_kernel_context(context, pd->context)) {
-		errno = EINVAL;
-		return EINVAL;
-	}
-	/* The marks of a holder that made it persistent name its PD and range */
-	if (verbs_enrolled(context) &&
-	    verbs_is_persistent(get_share(context), &vmr->ibv_mr)) {
 		errno = EINVAL;
 		return EINVAL;
 	}

@@ -108,10 +108,11 @@ void verbs_unimport_begin(struct verbs_destroy *destroy,
 
 	*destroy = (struct verbs_destroy){ .context = context, .record = record };
 	destroy->domain = used_pd(context, record, pd);
-	if (record)
+	if (record && record->type == VERBS_RECORD_PD)
 		verbs_ledger_remove(record);
 	/* Only an MR that was made on one of our own PDs has a domain */
-	if (destroy->domain && atomic_load(&destroy->domain->epoch) == verbs_epoch())
+	if (!(record && record->listed) && destroy->domain &&
+	    atomic_load(&destroy->domain->epoch) == verbs_epoch())
 		verbs_confirm_persistent(object);
 }
 

@@ -149,6 +149,9 @@ int verbs_begin_flow(struct verbs_create *create, struct ibv_qp *qp,
 int verbs_begin_table(struct verbs_create *create, struct ibv_context *context,
 		      const struct ibv_rwq_ind_table_init_attr *attr);
 
+/* persist.c */
+bool verbs_refuses_rereg(struct ibv_mr *mr, int flags);
+
 /* object_ops.c */
 void verbs_wrap_ops(struct verbs_context *vctx);
 int verbs_dealloc_pd(struct ibv_pd *pd, bool spare_persistent);

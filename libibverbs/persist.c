@@ -73,6 +73,17 @@ static int persist(struct ibv_mr *mr)
 	return ret;
 }
 
+/* Another holder's persist names the PD and the range that it imported. */
+bool verbs_refuses_rereg(struct ibv_mr *mr, int flags)
+{
+	struct verbs_share *share = verbs_enrolled(mr->context);
+
+	return share && (verbs_is_persistent(share, mr) ||
+			 (flags & IBV_REREG_MR_CHANGE_PD &&
+			  verbs_is_locked(share_fd(share),
+					  share_byte(share->id, SHARE_KEPT, mr->handle))));
+}
+
 int ibv_persist_mr(struct ibv_mr *mr)
 {
 	int ret = mr ? persist(mr) : EINVAL;

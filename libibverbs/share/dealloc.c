@@ -24,6 +24,15 @@ static int free_struct(struct ibv_pd *pd)
 	return ret;
 }
 
+/* Only the kernel knows whether the marked MRs are on the PD, so it goes first. */
+static void destroy_with_mrs(struct verbs_share *share, uint32_t handle)
+{
+	if (!verbs_pd_collect(share, handle))
+		verbs_sweep_persistent(share, handle, VERBS_SWEEP_FORGET);
+	else if (!verbs_sweep_persistent(share, handle, VERBS_SWEEP_DESTROY))
+		verbs_pd_collect(share, handle);
+}
+
 /*
  * Every holder lets go before it looks, so the last one sees no other, and the
  * others need no turn. If the last cannot get one, the next reclaim collects.
@@ -54,9 +63,8 @@ static int dealloc_holder(struct verbs_share *share, struct ibv_pd *pd,
 		return 0;
 	if (share->lease)
 		verbs_share_reclaim(share);
-	if (verbs_pd_is_abandoned(share, handle) &&
-	    !verbs_sweep_persistent(share, handle, true))
-		verbs_pd_collect(share, handle);
+	if (verbs_pd_is_abandoned(share, handle))
+		destroy_with_mrs(share, handle);
 	verbs_turn_give(share);
 	return 0;
 }

@@ -175,23 +175,31 @@ struct verbs_mr_mark {
 	int type;
 };
 
+enum verbs_sweep {
+	VERBS_SWEEP_LOOK,
+	VERBS_SWEEP_DESTROY,
+	/* The PD has gone, so no MR was on it */
+	VERBS_SWEEP_FORGET,
+};
+
 bool verbs_is_marked(struct verbs_share *share, uint32_t handle);
 bool verbs_is_persistent(struct verbs_share *share, struct ibv_mr *mr);
 int verbs_lift_mark(struct verbs_share *share, uint32_t handle,
 		    struct verbs_mr_mark *mark);
 void verbs_confirm_persistent(struct ibv_mr *mr);
+void verbs_forget_persistent(struct ibv_mr *mr);
 int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 			  struct verbs_record *record);
 int verbs_unmark_persistent(struct verbs_share *share, uint32_t handle);
 bool verbs_sweep_persistent(struct verbs_share *share, uint32_t pd_handle,
-			    bool destroy);
+			    enum verbs_sweep how);
 
 /* pd.c */
 bool verbs_pd_is_held(struct verbs_share *share, uint32_t handle);
 bool verbs_pd_is_released(struct verbs_share *share, uint32_t handle);
 bool verbs_pd_is_abandoned(struct verbs_share *share, uint32_t handle);
 int verbs_pd_release(struct verbs_share *share, uint32_t handle);
-void verbs_pd_collect(struct verbs_share *share, uint32_t handle);
+int verbs_pd_collect(struct verbs_share *share, uint32_t handle);
 void verbs_collect_pds(struct verbs_share *share);
 
 /* reclaimer.c */

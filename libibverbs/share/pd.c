@@ -37,18 +37,19 @@ bool verbs_pd_is_abandoned(struct verbs_share *share, uint32_t handle)
 }
 
 /* Destroy an abandoned PD, or leave it for a later try. Needs the turn. */
-void verbs_pd_collect(struct verbs_share *share, uint32_t handle)
+int verbs_pd_collect(struct verbs_share *share, uint32_t handle)
 {
-	int ret;
+	int ret = share_mark(share, share_released(share->id, handle), false);
 
-	if (share_mark(share, share_released(share->id, handle), false))
-		return;
+	if (ret)
+		return ret;
 	ret = verbs_destroy_handle(share->context, &verbs_pd_type, handle);
 	if (ret)
 		verbs_pd_release(share, handle);
 	share_log(share, INFO, "PD %u has no holder: %s\n", handle,
 		  ret ? strerror(ret) : "destroyed");
 	verbs_turn_progress(share);
+	return ret;
 }
 
 /*
@@ -69,7 +70,7 @@ void verbs_collect_pds(struct verbs_share *share)
 		for (; type == F_RDLCK && found.start < found.end; found.start++) {
 			handle = found.start - origin;
 			if (verbs_pd_is_abandoned(share, handle) &&
-			    !verbs_sweep_persistent(share, handle, false))
+			    !verbs_sweep_persistent(share, handle, VERBS_SWEEP_LOOK))
 				verbs_pd_collect(share, handle);
 		}
 		found = (struct verbs_range){ found.end, origin + SHARE_NUM_PDS };

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 /*
  * Persistent MRs: they are in nobody's ledger, and go with their PD's last
- * dealloc. Whatever changes a mark here needs the turn.
+ * dealloc. Whatever sets a mark here needs the turn.
  *
  * mlx5 gives a new MR the last one's handle and keys, so a write mark must not
  * outlast its MR. A creator looks at no mark when it deregisters, so its MR gets
@@ -99,7 +99,8 @@ int verbs_mark_persistent(struct verbs_share *share, struct ibv_mr *mr,
 
 	if (verbs_is_persistent(share, mr))
 		return 0;
-	ret = keys_mark(share, mr->handle, &keys) ?:
+	/* In this order, since its maker may destroy the MR without the turn */
+	ret = keys_mark(share, mr->handle, &keys) ?: verbs_check_mr(mr) ?:
 	      verbs_unmark_persistent(share, mr->handle) ?:
 	      verbs_lock(share_fd(share), F_RDLCK, keys) ?:
 	      share_mark(share, pd_mark(share, mr), true);
@@ -120,8 +121,8 @@ void verbs_confirm_persistent(struct ibv_mr *mr)
 	struct verbs_share *share = NULL;
 	struct verbs_range keys;
 
-	if (!atomic_load(&get_counts(mr->context)->dangling) &&
-	    verbs_is_shared(mr->context))
+	/* The records make its later deregistrations look at the marks */
+	if (verbs_is_shared(mr->context) && !verbs_records_start(mr->context))
 		share = verbs_share_begin(mr->context, &cancel_state);
 	if (share) {
 		if (verbs_is_marked(share, mr->handle) &&
@@ -134,18 +135,36 @@ void verbs_confirm_persistent(struct ibv_mr *mr)
 	errno = saved_errno;
 }
 
+/* A creator that knows of the sharing is about to deregister its MR. */
+void verbs_forget_persistent(struct ibv_mr *mr)
+{
+	struct verbs_share *share = get_share(mr->context);
+	struct verbs_record *record;
+
+	if (!share || verbs_get_mr(mr)->mr_type == IBV_MR_TYPE_IMPORTED_MR)
+		return;
+	record = verbs_record_find(mr->context, mr);
+	if (!(record && record->epoch) && verbs_is_marked(share, mr->handle) &&
+	    !verbs_check_mr(mr))
+		share_mark(share, any_keys(share, mr->handle), false);
+}
+
 /* Returns whether the handle still has a persistent MR. */
-static bool sweep_one(struct verbs_share *share, uint32_t handle, bool destroy)
+static bool sweep_one(struct verbs_share *share, uint32_t handle,
+		      enum verbs_sweep how)
 {
 	struct verbs_range keys;
-	int ret = keys_mark(share, handle, &keys), type;
+	int ret, type;
 
+	if (how == VERBS_SWEEP_FORGET)
+		return false;
+	ret = keys_mark(share, handle, &keys);
 	if (ret)
 		return ret != ENOENT;
 	type = verbs_find_lock(share_fd(share), &keys);
 	if (type != F_WRLCK)
 		return type < 0;
-	if (!destroy || share_mark(share, keys, false))
+	if (how == VERBS_SWEEP_LOOK || share_mark(share, keys, false))
 		return true;
 	ret = verbs_destroy_handle(share->context, &verbs_mr_type, handle);
 	if (ret)
@@ -153,12 +172,9 @@ static bool sweep_one(struct verbs_share *share, uint32_t handle, bool destroy)
 	return ret;
 }
 
-/*
- * Clear the marks of a PD's MRs that have gone and, if asked, destroy the
- * others. Returns whether any may be left.
- */
+/* Clear the marks of a PD's MRs that have gone. Returns whether any may be left. */
 bool verbs_sweep_persistent(struct verbs_share *share, uint32_t pd_handle,
-			    bool destroy)
+			    enum verbs_sweep how)
 {
 	struct verbs_range all = share_persistent(share->id, pd_handle);
 	struct verbs_range found = all;
@@ -170,12 +186,12 @@ bool verbs_sweep_persistent(struct verbs_share *share, uint32_t pd_handle,
 		return false;
 	if (verbs_others_lock(share_fd(share), all))
 		return true;
-	while ((destroy || !left) &&
+	while ((how != VERBS_SWEEP_LOOK || !left) &&
 	       (type = verbs_first_lock(share_fd(share), &found)) != F_UNLCK) {
 		if (type < 0)
 			return true;
 		handle = found.start - all.start;
-		if (sweep_one(share, handle, destroy)) {
+		if (sweep_one(share, handle, how)) {
 			left = true;
 		} else {
 			share_mark(share, verbs_byte(found.start), false);

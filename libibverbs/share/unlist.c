@@ -35,10 +35,12 @@ int verbs_unlist_begin(struct verbs_unlisting *unlisting,
 	int ret;
 
 	*unlisting = (struct verbs_unlisting){};
-	if (!record->epoch)
+	/* An MR that was imported before the sharing began may have marks by now */
+	if (!record->epoch && !(record->imported && record->type == VERBS_RECORD_MR &&
+				verbs_is_shared(record->context)))
 		return 0;
 	/* A forked copy's handle may have been reclaimed, and given to another */
-	if (record->epoch != verbs_epoch()) {
+	if (record->epoch && record->epoch != verbs_epoch()) {
 		*record->handle = VERBS_NO_HANDLE;
 		return 0;
 	}

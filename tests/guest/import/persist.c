@@ -201,8 +201,18 @@ static void destroyed_by_the_creator(bool next_is_unimported)
 static void unimported_by_the_creator(void)
 {
 	struct t_agent worker;
+	struct ibv_pd *other;
+	uint32_t handle;
 
 	t_export(0);
+	/* That another PD has lost its struct makes no difference */
+	other = T_CHECK(ibv_alloc_pd(t_me.context));
+	t_me.mr = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
+	handle = other->handle;
+	ibv_unimport_pd(other);
+	T_OK(ibv_dereg_mr(t_me.mr));
+	T_OK(ibv_dealloc_pd(T_CHECK(ibv_import_pd(t_me.context, handle))));
+
 	worker = t_agent_start();
 	T_OK(t_call(&worker, persist_imported, register_memory(0)));
 	t_agent_kill(&worker);
@@ -215,8 +225,9 @@ static long move_to_a_new_pd(long unused)
 {
 	struct ibv_pd *pd = T_CHECK(ibv_alloc_pd(t_me.context));
 
-	T_CHECK(ibv_rereg_mr(t_me.mr, IBV_REREG_MR_CHANGE_PD, pd, NULL, 0, 0));
-	return errno;
+	T_ERRNO(ibv_rereg_mr(t_me.mr, IBV_REREG_MR_CHANGE_PD, pd, NULL, 0, 0),
+		IBV_REREG_MR_ERR_INPUT, EINVAL);
+	return 0;
 }
 
 /* On another PD, the old one's last dealloc would destroy it under its maker. */
@@ -229,9 +240,10 @@ static void stays_on_its_pd(void)
 	maker = t_agent_start();
 	T_OK(t_call(&maker, t_import, 0));
 	mr = T_CHECK(ibv_import_mr(t_me.pd, t_call(&maker, register_memory, 0)));
+	t_call(&maker, move_to_a_new_pd, 0);
 	T_OK(ibv_persist_mr(mr));
 	ibv_unimport_mr(mr);
-	T_EQUAL(t_call(&maker, move_to_a_new_pd, 0), EINVAL);
+	t_call(&maker, move_to_a_new_pd, 0);
 	t_agent_kill(&maker);
 	T_OK(t_dealloc(0));
 	finish();
@@ -240,6 +252,100 @@ static void stays_on_its_pd(void)
 static long persist_own(long unused)
 {
 	return ibv_persist_mr(t_me.mr);
+}
+
+/* Each of these destroys a persistent MR in a way that might leave its marks. */
+static uint32_t by_an_early_import(void)
+{
+	uint32_t handle = register_memory(0);
+	struct ibv_mr *early = T_CHECK(ibv_import_mr(t_me.pd, handle));
+
+	T_OK(persist_own(0));
+	ibv_unimport_mr(t_me.mr);
+	T_OK(ibv_dereg_mr(early));
+	return handle;
+}
+
+static long deregister_imported(long handle)
+{
+	T_OK(t_import(0));
+	T_OK(ibv_dereg_mr(T_CHECK(ibv_import_mr(t_me.pd, handle))));
+	return t_dealloc(0);
+}
+
+static uint32_t after_a_stale_unimport(void)
+{
+	struct t_agent worker = t_agent_start();
+	uint32_t handle = register_memory(0);
+	struct ibv_mr *stale = t_me.mr;
+
+	T_OK(t_call(&worker, deregister_imported, handle));
+	T_EQUAL(register_memory(0), handle);
+	T_OK(t_call(&worker, persist_imported, handle));
+	t_agent_kill(&worker);
+	ibv_unimport_mr(stale);
+	T_OK(deregister(0));
+	return handle;
+}
+
+static uint32_t by_an_older_child(void)
+{
+	uint32_t handle = register_memory(0);
+	struct t_agent child = t_agent_start();
+
+	T_OK(persist_own(0));
+	ibv_unimport_mr(t_me.mr);
+	T_OK(t_call(&child, deregister, 0));
+	t_agent_kill(&child);
+	return handle;
+}
+
+/* With a persistent MR on it, the PD's own destroy cannot expose stale marks. */
+static void spares_the_next_mr(uint32_t (*destroy)(void), bool pd_is_busy)
+{
+	struct ibv_mr *next;
+	struct ibv_pd *other;
+	uint32_t handle;
+
+	t_export(0);
+	other = T_CHECK(ibv_alloc_pd(t_me.context));
+	handle = destroy();
+	next = T_CHECK(ibv_reg_mr(other, memory, 8, 0));
+	T_EQUAL(next->handle, handle);
+	if (pd_is_busy)
+		publish_memory(0);
+	T_OK(t_dealloc(0));
+	T_OK(ibv_dereg_mr(next));
+	T_OK(ibv_dealloc_pd(other));
+	finish();
+}
+
+static long register_twice(long unused)
+{
+	struct ibv_mr *stale = t_me.mr;
+	uint32_t handle = register_memory(0);
+
+	ibv_unimport_mr(stale);
+	ibv_unimport_mr(t_me.mr);
+	return handle;
+}
+
+static void unimported_by_an_importer(void)
+{
+	struct t_agent maker;
+	uint32_t handle;
+
+	t_export(0);
+	maker = t_agent_start();
+	T_OK(t_call(&maker, t_import, 0));
+	handle = t_call(&maker, register_memory, 0);
+	T_OK(ibv_dereg_mr(T_CHECK(ibv_import_mr(t_me.pd, handle))));
+	T_EQUAL(t_call(&maker, register_twice, 0), handle);
+	t_agent_kill(&maker);
+	T_OK(ibv_reclaim(t_me.context));
+	T_CHECK(!lives(handle));
+	T_OK(t_dealloc(0));
+	finish();
 }
 
 /* A second call changes no mark, so a crash in it cannot lose the MR's. */
@@ -441,7 +547,11 @@ int main(int argc, char *argv[])
 	destroyed_by_the_creator(false);
 	destroyed_by_the_creator(true);
 	unimported_by_the_creator();
+	unimported_by_an_importer();
 	stays_on_its_pd();
+	spares_the_next_mr(by_an_early_import, true);
+	spares_the_next_mr(after_a_stale_unimport, true);
+	spares_the_next_mr(by_an_older_child, false);
 	persists_again();
 	handle_is_a_qp_by_now();
 	through_a_keeper();
