@@ -78,13 +78,12 @@ int verbs_command_failed(struct ibv_context *context)
 	return error;
 }
 
-/* Corrects errno after a read of the device's sysfs files, and returns -1. */
-int verbs_sysfs_failed(struct ibv_context *context)
+/* Corrects errno after a read of the device's sysfs files. */
+void verbs_sysfs_failed(struct ibv_context *context)
 {
 	int error = verbs_command_failed(context);
 
 	errno = verbs_survive_removal && verbs_context_gone(context) ? EIO : error;
-	return -1;
 }
 
 /*

@@ -5,6 +5,12 @@
 # Topic: fixes
 set -euo pipefail
 
+# conda links with --gc-sections, which drops what no exported function uses.
+echo '{ local: *; };' >nothing.map
+cc -shared -Wl,--gc-sections,--version-script=nothing.map -o collected.so \
+	"$T_BUILD/upstream/libibverbs/CMakeFiles/ibverbs.dir/enum_strs.c.o"
+grep -aq 'lifecycle revision' collected.so
+
 if [ "$(id -u)" -ne 0 ]; then
 	echo "only root may read another process's mapped files"
 	exit 77
