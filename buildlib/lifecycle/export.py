@@ -82,7 +82,8 @@ def strays(base: Base) -> List[str]:
 
 
 def size(patch: Patch) -> int:
-    return patch.diff.count("\n") + sum(
+    """As git format-patch writes it, with an index line for each file."""
+    return patch.diff.count("\n") + patch.diff.count("diff --git ") + sum(
         (ROOT / path).read_bytes().count(b"\n") for path in patch.adds)
 
 
