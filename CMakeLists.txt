@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: (GPL-2.0 OR Linux-OpenIB)
 #
 # Assembles upstream rdma-core with the series and builds it. All of upstream's
-# options work, and these:
+# options work, and these; BASE and TOPIC may be in the environment instead:
 #  -DBASE=65.0
 #      The upstream release to build on; see buildlib/bases/. Without it, an
 #      older base is used if the default one cannot be had.
@@ -23,10 +23,14 @@ project(rdma-core-lifecycle C)
 if (PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   message(FATAL_ERROR "Build in a folder of its own: cmake -S . -B build")
 endif()
+if (PROJECT_BINARY_DIR MATCHES " ")
+  message(FATAL_ERROR "Upstream cannot be built under a path with a space; "
+    "use another folder than ${PROJECT_BINARY_DIR}")
+endif()
 
-set(BASE "" CACHE STRING "Upstream release to build on")
+set(BASE "$ENV{BASE}" CACHE STRING "Upstream release to build on")
 set(SERIES_TREE "${PROJECT_BINARY_DIR}/src" CACHE PATH "Git work tree")
-set(TOPIC "" CACHE STRING "The last topic to apply (default: all)")
+set(TOPIC "$ENV{TOPIC}" CACHE STRING "The last topic to apply (default: all)")
 option(UNPATCHED "Build the release without the series")
 set(SANITIZE OFF CACHE STRING "1 for AddressSanitizer and asserts, or thread")
 if (IN_PLACE OR CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)

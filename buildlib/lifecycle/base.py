@@ -71,14 +71,14 @@ def first_good(release: str, places: List[Place], git: Git,
             return tree
         except Error as err:
             report += f"  {address}\n{textwrap.indent(str(err), '    ')}\n"
-    # An address may hold a password.
+    # An address may hold a password or a token.
+    report = re.sub(r"(://[^\s?]*)\?[^\s']*", r"\1", report)
     raise Unavailable(re.sub(r"://[^/\s]*@", "://", report) + cure)
 
 
 def releases() -> Git:
     """The cached repository of the releases."""
-    path = cache_dir() / "upstream.git"
-    return Git(path) if path.exists() else Git.init(path, bare=True)
+    return Git.init(cache_dir() / "upstream.git", bare=True)
 
 
 class Base:
@@ -210,7 +210,11 @@ class Base:
     def fetch_into(self, git: Git) -> str:
         """Copy the release into a repository; return its commit."""
         store = self.store()
-        git("fetch", "-q", "--no-tags", store.path, self.ref)
+        try:
+            git("fetch", "-q", "--no-tags", store.path, self.ref)
+        except Error as err:
+            raise Error(f"{err}\nIf {store.path} is damaged, delete it.") \
+                from None
         return store.resolve(self.ref)
 
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from http.client import HTTPException
 from pathlib import Path
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 from .git import Git
@@ -22,6 +23,8 @@ def unpack(tarball: Path, folder: Path) -> None:
 
 
 def download(url: str, folder: Path) -> None:
+    if "@" in urlsplit(url).netloc:
+        raise Error("a tarball's address cannot hold a password; download it")
     with tempfile.NamedTemporaryFile() as tarball:
         try:
             with urlopen(url, timeout=PATIENCE_SECONDS) as reply:
@@ -51,7 +54,7 @@ def import_from(address: str, tag: str, git: Git) -> str:
             unpack(path, folder)
         elif (path / "CMakeLists.txt").exists():
             folder = path.resolve()
-        elif re.fullmatch(r"\w+://.*\.tar\.\w+", address):
+        elif re.fullmatch(r"\w+://[^?]*\.(tar\.\w+|tgz)(\?.*)?", address):
             download(address, folder)
         elif path.is_dir() or ":" in address:
             clone(address, tag, folder)

@@ -98,7 +98,7 @@ def locked(path: Path) -> Iterator[None]:
 def exit_with(main: Callable[[], int]) -> NoReturn:
     try:
         sys.exit(main())
-    except Error as err:
+    except (Error, PermissionError) as err:
         sys.exit(f"{Path(sys.argv[0]).name}: {err}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -141,6 +141,22 @@ class Source(Offline):
         self.write(self.repo / "build/cache/rdma-core_2.0.orig.tar.gz", "cut")
         self.rejects("", "no Debian mirror")
 
+    def test_cache_that_was_never_set_up(self):
+        (self.repo / "build/cache/upstream.git").mkdir(parents=True)
+        self.accepts(self.tarball("2.0"))
+
+    def test_url_of_a_tgz(self):
+        self.serve("2.0", self.site / "2.0.tgz")
+        self.accepts(f"file://{self.site}/2.0.tgz")
+
+    def test_secrets_in_a_url(self):
+        for url, cause in (("http://127.0.0.1:0/2.0.tgz?token=hush", "Errno"),
+                           ("file://me:hush@/2.0.tgz", "download it")):
+            output = self.call("buildlib/series", "checkout", ok=False,
+                               RDMA_CORE_SOURCE=url)
+            self.assertIn(cause, output)
+            self.assertNotIn("hush", output)
+
     def test_bad_pin(self):
         self.refuses("checkout --base 3.0", "no base '3.0'", "1.0, 2.0")
         self.edit(self.bases / "2.0/source", "tree =", "three =")
@@ -179,12 +195,18 @@ class Fallback(Offline):
                           self.call("./build.sh", ok=False, **named))
 
     def test_cmake(self):
-        cmake = ("cmake", "-B", "build", "-DBUILD_TESTING=0")
+        out = self.scratch / "out"
+        cmake = ("cmake", "-B", out, "-DBUILD_TESTING=0")
         self.assertIn(self.NOTICE, self.call(*cmake))
         self.assertIn("\nBASE:STRING=1.0\n",
-                      (self.repo / "build/CMakeCache.txt").read_text())
+                      (out / "CMakeCache.txt").read_text())
         self.assertIn("cannot obtain rdma-core 2.0",
                       self.call(*cmake, "-DBASE=2.0", ok=False))
+        self.assertIn("cannot obtain rdma-core 2.0",
+                      self.call("cmake", "-B", f"{out}2", ok=False,
+                                BASE="2.0"))
+        self.assertIn("with a space",
+                      self.call("cmake", "-B", f"{out} 3", ok=False))
 
     def test_default_comes_back(self):
         self.assertIn(self.NOTICE, self.series("choose"))
