@@ -29,13 +29,14 @@ const struct verbs_share_type verbs_pd_type = TYPE(PD, PD_DESTROY, DESTROY_PD);
 /* Each type comes before those that it can use. */
 const struct verbs_share_type verbs_core_types[] = {
 	TYPE(FLOW, FLOW_DESTROY, DESTROY_FLOW),
+	/* rxe's destroy of a QP waits for the windows that are bound to it */
+	TYPE(MW, MW_DESTROY, DESTROY_MW),
 	QUEUE_TYPE(QP, 1),
 	TYPE(RWQ_IND_TBL, RWQ_IND_TBL_DESTROY, DESTROY_RWQ_IND_TBL),
 	QUEUE_TYPE(WQ, 1),
 	QUEUE_TYPE(SRQ, 1),
 	QUEUE_TYPE(CQ, 2),
 	TYPE(AH, AH_DESTROY, DESTROY_AH),
-	TYPE(MW, MW_DESTROY, DESTROY_MW),
 	TYPE(MR, MR_DESTROY, DESTROY_MR),
 	TYPE(DM, DM_FREE, FREE_DM),
 	TYPE(FLOW_ACTION, FLOW_ACTION_DESTROY, DESTROY_FLOW_ACTION),
