@@ -71,7 +71,8 @@ class Guest:
             "qemu-system-x86_64", "-nodefaults", "-no-user-config",
             "-display", "none", "-nic", "none", "-no-reboot",
             "-accel", "kvm" if kvm else "tcg", "-cpu", "max",
-            "-smp", str(guest_cpus()), "-m", memory, "-kernel", str(kernel.image),
+            "-smp", str(guest_cpus()), "-m", memory,
+            "-kernel", str(kernel.image),
             "-initrd", str(kernel.initramfs()),
             "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic "
             "mitigations=off nokaslr no_timer_check cryptomgr.notests "

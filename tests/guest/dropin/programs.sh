@@ -210,6 +210,15 @@ declare -A builds=([base]=$T_BUILD/unpatched [ours]=$T_BUILD)
 # The shell reports here each program that a signal has ended.
 exec 2>shell.log
 
+# Debian 13's iperf3 has threads, and crashes on the base. Ours must then exit.
+if [[ $name == iperf3 && $(iperf3 -v) == *"POSIX threads"* ]]; then
+	plug
+	move_data "${builds[ours]}"
+	remove_device ours
+	[ "${fates[*]}" = "exits exits" ] || fail "it does not exit on ours"
+	exit
+fi
+
 plug
 move_data "${builds[base]}"
 remove_device base

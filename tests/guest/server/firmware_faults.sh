@@ -57,6 +57,8 @@ settles_at() {
 }
 
 connectx plug
+# Linux 6.12's driver makes a QP of its own at the first registration.
+[[ $(ibv_rc_pingpong -d mlx5_0 -g 0 127.0.0.1 2>&1 || true) == *"Couldn't connect"* ]]
 idle=$(grep -v '^commands\|^requests' /proc/connectx)
 rdma_prefork "${options[@]}" -d mlx5_0 server $address >log 2>errors &
 master=$!

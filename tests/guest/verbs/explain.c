@@ -172,8 +172,10 @@ static void steps(void)
 	attr.qp_state = IBV_QPS_INIT;
 	T_EQUAL(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT), EINVAL);
 	T_SAID("needs IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX;");
-	T_EQUAL(ibv_modify_qp(qp, &attr, TO_INIT & ~IBV_QP_STATE), EINVAL);
-	T_SAID("add IBV_QP_STATE");
+	/* Linux 6.12's rxe checks no mask that lacks the state */
+	if (ibv_modify_qp(qp, &attr, TO_INIT & ~IBV_QP_STATE))
+		T_SAID("add IBV_QP_STATE");
+	T_SILENT();
 	T_EQUAL(ibv_modify_qp(qp, &attr, TO_INIT | IBV_QP_QKEY), EINVAL);
 	T_SAID("does not take IBV_QP_QKEY;");
 	t_fail_command(0, EINVAL);
