@@ -18,6 +18,11 @@ rmmod siw rdma_ucm
 holders=(/sys/module/ib_uverbs/holders/*)
 rmmod "${holders[@]##*/}" rdma_cm ib_uverbs
 load siw
+if [ -d /sys/module/ib_uverbs ]; then
+	load rdma_ucm rdma_rxe
+	echo "this kernel's siw loads ib_uverbs, so no device can be without it"
+	exit 77
+fi
 test "$(said)" = 0
 rdma link add siw0 type siw netdev net0
 test "$(said)" = 1
