@@ -41,7 +41,7 @@ FOREIGN = (r"CAN|ISOTP|J1939|RDS|TIPC|VSOCK|Bluetooth|QIPCRTR|Crypto|SCTP|"
 # The tests that may fail, under the words of rsocket(7) that say why
 LACKING = {
     "connect waits for its result":
-        r"TestEPoll\.test_(add|control_and_wait|fromfd)$",
+        r"TestEPoll\.test_(add|control_and_wait|fromfd|unregister_closed)$",
     "EPOLL_CTL_ADD takes a regular file": r"\.test_register_file$",
     "SO_REUSEPORT with ENOTSUP": r"\.test_reuse_port$",
     "rsendto refuses an address": r"\.testInterruptedSendtoTimeout$",
