@@ -2,6 +2,7 @@
 /*
  * Description: a datagram rsocket takes one thread, and goes with a fork
  */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -38,6 +39,19 @@ static void bind_in_chroot(void *unused)
 	rdma_free_devices(T_CHECK(rdma_get_devices(NULL)));
 	T_OK(chroot(T_CHECK(mkdtemp(jail))));
 	bind_to(rsocket(AF_INET, SOCK_DGRAM, 0), 0);
+}
+
+/* Upstream addresses its own QP without a GRH, which Linux 7's rxe refuses. */
+static void skip_if_upstream_cannot_send(void)
+{
+	struct ibv_ah_attr by_lid = { .port_num = 1 };
+	struct ibv_pd *pd;
+
+	if (dlsym(RTLD_DEFAULT, "rdma_move_qp"))
+		return;
+	pd = T_CHECK(ibv_alloc_pd(t_open(device.name)));
+	if (!ibv_create_ah(pd, &by_lid))
+		t_skip("upstream's datagram sockets cannot send on this device");
 }
 
 /* Before a peer has answered, datagrams go by UDP, with a header. */
@@ -82,6 +96,7 @@ int main(void)
 		T_EQUAL(t_usage().fds, fds + 4);
 	}
 
+	skip_if_upstream_cannot_send();
 	udp = socket(AF_INET, SOCK_DGRAM, 0);
 	address = t_address(&device, port);
 	T_OK(bind(udp, (void *)&address, sizeof(address)));

@@ -15,6 +15,7 @@ said() {
 }
 
 rmmod siw rdma_ucm
+shopt -s nullglob
 holders=(/sys/module/ib_uverbs/holders/*)
 rmmod "${holders[@]##*/}" rdma_cm ib_uverbs
 load siw
