@@ -3,6 +3,7 @@
 #ifndef T_RSOCKETS_H
 #define T_RSOCKETS_H
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -51,5 +52,11 @@ void t_rs_finish(struct t_rs_call *call, long result, int error);
 long t_rs_recv(int socket);
 long t_rs_poll(int socket);
 long t_rs_select(int socket);
+
+/* Upstream's 56.1 hangs after a time-out of rpoll(), and beside a real-time poller. */
+static inline bool t_rpoll_is_sound(void)
+{
+	return T_BASE >= 65 || dlsym(RTLD_DEFAULT, "rdma_move_qp");
+}
 
 #endif

@@ -136,7 +136,8 @@ int main(void)
 {
 	t_require_guest();
 	device = t_plug("rxe", 0);
-	t_wait(t_spawn(priorities, NULL));
+	if (t_rpoll_is_sound())
+		t_wait(t_spawn(priorities, NULL));
 	t_wait(t_spawn(sandbox, NULL));
 	return 0;
 }

@@ -306,7 +306,8 @@ int main(int argc, char *argv[])
 	t_wait(t_spawn(close_after_cancelled_poll, NULL));
 	t_wait(t_spawn(close_in_handler, NULL));
 	listener = t_rs_listener(&device);
-	RUN(poll_in_key_destructor);
+	if (t_rpoll_is_sound())
+		RUN(poll_in_key_destructor);
 	RUN(listen_after_shutdown);
 	RUN(largest_queues);
 	if (T_BASE >= 65)
