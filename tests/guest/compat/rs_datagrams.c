@@ -2,7 +2,6 @@
 /*
  * Description: a datagram rsocket takes one thread, and goes with a fork
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -39,19 +38,6 @@ static void bind_in_chroot(void *unused)
 	rdma_free_devices(T_CHECK(rdma_get_devices(NULL)));
 	T_OK(chroot(T_CHECK(mkdtemp(jail))));
 	bind_to(rsocket(AF_INET, SOCK_DGRAM, 0), 0);
-}
-
-/* Upstream addresses its own QP without a GRH, which Linux 7's rxe refuses. */
-static void skip_if_upstream_cannot_send(void)
-{
-	struct ibv_ah_attr by_lid = { .port_num = 1 };
-	struct ibv_pd *pd;
-
-	if (dlsym(RTLD_DEFAULT, "rdma_move_qp"))
-		return;
-	pd = T_CHECK(ibv_alloc_pd(t_open(device.name)));
-	if (!ibv_create_ah(pd, &by_lid))
-		t_skip("upstream's datagram sockets cannot send on this device");
 }
 
 /* Before a peer has answered, datagrams go by UDP, with a header. */
@@ -96,13 +82,15 @@ int main(void)
 		T_EQUAL(t_usage().fds, fds + 4);
 	}
 
-	skip_if_upstream_cannot_send();
 	udp = socket(AF_INET, SOCK_DGRAM, 0);
 	address = t_address(&device, port);
 	T_OK(bind(udp, (void *)&address, sizeof(address)));
-	t_wait(t_spawn(send_inherited, &port));
-	T_EQUAL(recv(udp, got, sizeof(got), 0), 16 + 5);
-	T_OK(memcmp(got + 16, "child", 5));
+	/* Upstream's datagram sockets cannot send on RoCE. */
+	if (dlsym(RTLD_DEFAULT, "rdma_move_qp")) {
+		t_wait(t_spawn(send_inherited, &port));
+		T_EQUAL(recv(udp, got, sizeof(got), 0), 16 + 5);
+		T_OK(memcmp(got + 16, "child", 5));
+	}
 
 	t_wait(t_spawn(connect_stream, NULL));
 	T_OK(rclose(datagram));
