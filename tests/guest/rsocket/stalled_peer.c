@@ -2,7 +2,6 @@
 /*
  * Description: a connect that does not block outlives a changed neighbour entry,
  *    and rpoll reports a killed peer after raccept lacked descriptors
- * Topic: errors
  */
 #include <sys/resource.h>
 #include <sys/wait.h>
