@@ -3,6 +3,7 @@
  * bystander DEVICE: a program that asks for nothing. It makes one object of
  * every kind, forks and tears down, and prints all that a library could have
  * added to it meanwhile.
+ * Topic: sharing
  */
 #include <dirent.h>
 #include <dlfcn.h>
