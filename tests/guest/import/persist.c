@@ -128,6 +128,14 @@ static long deregister(long unused)
 	return ibv_dereg_mr(t_me.mr);
 }
 
+/* Returns the handle of the MR that a new importer has registered. */
+static uint32_t start_maker(struct t_agent *maker)
+{
+	*maker = t_agent_start();
+	T_OK(t_call(maker, t_import, 0));
+	return t_call(maker, register_memory, 0);
+}
+
 /* One of two processes destroys an MR, and the other knows nothing of that. */
 static void destroyed_unawares(bool by_maker)
 {
@@ -138,9 +146,7 @@ static void destroyed_unawares(bool by_maker)
 
 	t_export(0);
 	other = T_CHECK(ibv_alloc_pd(t_me.context));
-	maker = t_agent_start();
-	T_OK(t_call(&maker, t_import, 0));
-	handle = t_call(&maker, register_memory, 0);
+	handle = start_maker(&maker);
 	mr = T_CHECK(ibv_import_mr(t_me.pd, handle));
 	if (by_maker) {
 		T_OK(ibv_persist_mr(mr));
@@ -190,6 +196,8 @@ static void destroyed_by_the_creator(bool next_is_unimported)
 	T_EQUAL(next->handle, handle);
 	if (next_is_unimported)
 		ibv_unimport_mr(next);
+	/* Otherwise the PD's destroy would succeed, and no mark be acted on */
+	publish_memory(0);
 	T_OK(t_dealloc(0));
 	if (next_is_unimported)
 		next = T_CHECK(ibv_import_mr(other, handle));
@@ -237,9 +245,7 @@ static void stays_on_its_pd(void)
 	struct ibv_mr *mr;
 
 	t_export(0);
-	maker = t_agent_start();
-	T_OK(t_call(&maker, t_import, 0));
-	mr = T_CHECK(ibv_import_mr(t_me.pd, t_call(&maker, register_memory, 0)));
+	mr = T_CHECK(ibv_import_mr(t_me.pd, start_maker(&maker)));
 	t_call(&maker, move_to_a_new_pd, 0);
 	T_OK(ibv_persist_mr(mr));
 	ibv_unimport_mr(mr);
@@ -336,9 +342,7 @@ static void unimported_by_an_importer(void)
 	uint32_t handle;
 
 	t_export(0);
-	maker = t_agent_start();
-	T_OK(t_call(&maker, t_import, 0));
-	handle = t_call(&maker, register_memory, 0);
+	handle = start_maker(&maker);
 	T_OK(ibv_dereg_mr(T_CHECK(ibv_import_mr(t_me.pd, handle))));
 	T_EQUAL(t_call(&maker, register_twice, 0), handle);
 	t_agent_kill(&maker);
@@ -355,9 +359,7 @@ static void persists_again(void)
 	uint32_t handle;
 
 	t_export(0);
-	maker = t_agent_start();
-	T_OK(t_call(&maker, t_import, 0));
-	handle = t_call(&maker, register_memory, 0);
+	handle = start_maker(&maker);
 	T_OK(t_call(&maker, persist_own, 0));
 	T_OK(t_call(&maker, t_deny_fcntl, F_OFD_SETLK));
 	T_OK(t_call(&maker, persist_own, 0));

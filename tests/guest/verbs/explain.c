@@ -165,6 +165,7 @@ static void repeats(void)
 static void steps(void)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .port_num = 1 };
+	int ret;
 
 	begin();
 	T_EQUAL(ibv_modify_qp(qp, &attr, IBV_QP_STATE), EINVAL);
@@ -173,8 +174,11 @@ static void steps(void)
 	T_EQUAL(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT), EINVAL);
 	T_SAID("needs IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX;");
 	/* Linux 6.12's rxe checks no mask that lacks the state */
-	if (ibv_modify_qp(qp, &attr, TO_INIT & ~IBV_QP_STATE))
+	ret = ibv_modify_qp(qp, &attr, TO_INIT & ~IBV_QP_STATE);
+	if (ret) {
+		T_EQUAL(ret, EINVAL);
 		T_SAID("add IBV_QP_STATE");
+	}
 	T_SILENT();
 	T_EQUAL(ibv_modify_qp(qp, &attr, TO_INIT | IBV_QP_QKEY), EINVAL);
 	T_SAID("does not take IBV_QP_QKEY;");
