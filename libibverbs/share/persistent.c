@@ -4,8 +4,8 @@
  * dealloc. Whatever sets a mark here needs the turn.
  *
  * mlx5 gives a new MR the last one's handle and keys, so a write mark must not
- * outlast its MR. A creator looks at no mark when it deregisters, so its MR gets
- * one only from itself. Any other holder lifts the mark before the destroy.
+ * outlast its MR. A creator may deregister without knowing of the sharing, so its
+ * MR gets one only from itself. Other holders lift the mark before the destroy.
  */
 #include <errno.h>
 
