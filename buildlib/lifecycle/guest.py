@@ -18,6 +18,10 @@ BOOT_SECONDS = 300
 BOOT_ATTEMPTS = 3
 KERNEL_TROUBLE = re.compile(
     r"\bBUG\b|WARNING:|Oops|Call Trace:|Kernel panic|general protection fault")
+# QEMU emulates string instructions byte by byte, and walks every page table.
+CPU = "max,-erms,-fsrm,-la57"
+# QEMU translates a library again for each address that it is loaded at.
+FIXED_ADDRESSES = "norandmaps"
 # Memory that stands for the emulated cards' BARs: 16 MiB for each.
 CARD_MEMORY = "memmap=32M$0x40000000"
 # Put before a command, it gives that one rxe0 and siw0.
@@ -70,13 +74,13 @@ class Guest:
         command = [
             "qemu-system-x86_64", "-nodefaults", "-no-user-config",
             "-display", "none", "-nic", "none", "-no-reboot",
-            "-accel", "kvm" if kvm else "tcg", "-cpu", "max",
+            "-accel", "kvm" if kvm else "tcg", "-cpu", CPU,
             "-smp", str(guest_cpus()), "-m", memory,
             "-kernel", str(kernel.image),
             "-initrd", str(kernel.initramfs()),
             "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic "
             "mitigations=off nokaslr no_timer_check cryptomgr.notests "
-            + CARD_MEMORY,
+            f"{FIXED_ADDRESSES} {CARD_MEMORY}",
             "-serial", f"file:{self.console}", "-device", "virtio-serial",
             "-chardev", "stdio,id=agent,signal=off",
             "-device", "virtserialport,chardev=agent"]
