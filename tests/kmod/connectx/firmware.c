@@ -199,20 +199,19 @@ static bool run_once(void)
 	return run_command() || busy;
 }
 
+/* An emulated wake-up outlasts the first sleep, so later ones must be longer. */
 static int run(void *unused)
 {
-	unsigned int idle = 0;
+	unsigned int sleep_us = 0;
 
 	while (!kthread_should_stop()) {
 		mutex_lock(&lock);
-		idle = run_once() ? 0 : idle + 1;
+		sleep_us = run_once() ? 0 : clamp(sleep_us * 3 / 2, 50U, 1000U);
 		mutex_unlock(&lock);
-		if (!idle)
-			cond_resched();
-		else if (idle < 200)
-			usleep_range(50, 100);
+		if (sleep_us)
+			usleep_range(sleep_us, 2 * sleep_us);
 		else
-			usleep_range(1000, 2000);
+			cond_resched();
 	}
 	return 0;
 }
