@@ -209,6 +209,12 @@ allow(
          rf"(0|-1 EINTR|-1 ECONNREFUSED){FIELDS}",
          after=r"rdma_connect\(.* sync .*\) = -1 EINTR", parts=True))
 
+# The first rule that fits is taken, and the next one's kinds include these.
+allow(
+    "On 56.1, a blocking `rconnect` that succeeds starts",
+    Rule(rf"rconnect\(.* stream blocking .*\): {gains(*SERVICE)}",
+         parts=True, base="56.1"))
+
 allow(
     "a thread with its own descriptors",
     Rule(rf"{FIRST_USE}: {gains(*MONITOR)}",
@@ -224,11 +230,6 @@ allow(
     Rule(rf".*: {gains(*CM_CHANNEL, *SERVICE, *MONITOR)}",
          after=r"datagram \w+ fresh\) = -1 .*\Z",
          parts=True, case="variable"))
-
-allow(
-    "On 56.1, a blocking `rconnect` that succeeds starts",
-    Rule(rf"rconnect\(.* stream blocking .*\): {gains(*SERVICE)}",
-         parts=True, base="56.1"))
 
 allow(
     "A transfer on a socket that is not connected",
