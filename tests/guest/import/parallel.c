@@ -25,11 +25,12 @@
 enum step { OWN_MR, OWN_QP, OFFER, TAKE, DEREGISTER_TAKEN, RECLAIM, IMPORT, STEPS };
 
 static struct {
-	/* MRs that their makers have given away, as rkey << 32 | handle, or 0 */
+	/* MRs that their makers have given away, as name_of() has them, or 0 */
 	_Atomic uint64_t offers[PLACES];
 	atomic_long steps[STEPS];
 	atomic_long rounds[WORKERS];
-	char memory[8];
+	atomic_uint mortals;
+	char memory[4096];
 } *board;
 
 /* Every destroy of these must find its object. */
@@ -38,12 +39,19 @@ static struct ibv_qp *own_qps[PLACES];
 
 static uint64_t name_of(struct ibv_mr *mr)
 {
-	return ((uint64_t)mr->rkey << 32 | mr->handle) & ~PERSISTENT;
+	T_CHECK(mr->handle <= UINT16_MAX);
+	return ((uint64_t)mr->rkey << 32 | mr->length << 16 | mr->handle) & ~PERSISTENT;
 }
 
-static struct ibv_mr *register_memory(void)
+/*
+ * A mortal MR is offered, and may go with its maker. mlx5 then gives its handle
+ * and keys to another, so only the length keeps a taker from taking that one.
+ */
+static struct ibv_mr *register_memory(bool mortal)
 {
-	return T_CHECK(ibv_reg_mr(t_me.pd, board->memory, 8, IBV_ACCESS_REMOTE_READ));
+	size_t length = mortal ? 9 + board->mortals++ % 4000 : 8;
+
+	return T_CHECK(ibv_reg_mr(t_me.pd, board->memory, length, IBV_ACCESS_REMOTE_READ));
 }
 
 /* The handle must name this MR still, and not a successor. */
@@ -64,11 +72,11 @@ static void deregister(struct ibv_mr **mr)
 
 static void offer(int place)
 {
-	struct ibv_mr *mr = taken && random() % 2 ? taken : register_memory();
-	bool persistent = mr == taken || random() % 2;
+	bool again = taken && random() % 2, persistent = again || random() % 2;
+	struct ibv_mr *mr = again ? taken : register_memory(!persistent);
 	uint64_t none = 0;
 
-	if (mr == taken)
+	if (again)
 		taken = NULL;
 	if (persistent)
 		T_OK(ibv_persist_mr(mr));
@@ -86,11 +94,11 @@ static void take(int place)
 
 	if (!name)
 		return;
-	taken = ibv_import_mr(t_me.pd, (uint32_t)name);
+	taken = ibv_import_mr(t_me.pd, (uint16_t)name);
 	if (taken && name_of(taken) == (name & ~PERSISTENT))
 		return;
 	if (name & PERSISTENT)
-		T_FAIL("persistent MR %u is lost", (uint32_t)name);
+		T_FAIL("persistent MR %u is lost", (uint16_t)name);
 	if (taken)
 		ibv_unimport_mr(taken);
 	taken = NULL;
@@ -101,7 +109,7 @@ static void step(enum step choice, int place)
 	if (choice == OWN_MR && own_mrs[place]) {
 		deregister(&own_mrs[place]);
 	} else if (choice == OWN_MR) {
-		own_mrs[place] = register_memory();
+		own_mrs[place] = register_memory(false);
 	} else if (choice == OWN_QP) {
 		if (own_qps[place])
 			T_OK(ibv_destroy_qp(own_qps[place]));
