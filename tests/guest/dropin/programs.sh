@@ -68,7 +68,9 @@ commands() {
 		limit=(-t 1)
 		[ "$2" = brief ] || limit=(-t 1000)
 		server=(/usr/bin/qperf)
-		client=("${server[@]}" "$address" -cm1 -m 4096 "${limit[@]}" rc_bw quit)
+		# The server names its port before it listens, so must not be preempted.
+		client=(chrt --idle 0 "${server[@]}" "$address" -cm1 -m 4096 "${limit[@]}"
+			rc_bw quit)
 		proof='bw  *=  *[1-9]'
 		;;
 	iperf3)

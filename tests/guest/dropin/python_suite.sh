@@ -44,7 +44,8 @@ echo "Wrong on the base:"
 having wrong base
 # Upstream imports a PD on mlx5 alone.
 having "$([ $device = rxe0 ] && echo skipped || echo passed)" base | grep test_shared_pd
-[ "$(having passed base | wc -l)" -gt 100 ]
+# The fewest that pass on any base and kernel: 56.1 on the rxe of Linux 6.1.
+[ "$(having passed base | wc -l)" -ge 100 ]
 {
 	comm -13 <(having wrong base) <(having wrong ours) | sed 's/^/wrong on ours alone: /'
 	comm -23 <(having passed base) <(having passed ours) | sed 's/^/passes on the base alone: /'
