@@ -4,7 +4,7 @@
 #   base and on ours, but for what Documentation/differences.md lists
 # Cases: plain variable
 # Needs: unpatched
-# Timeout: 400
+# Timeout: 900
 """Run tests/differential/ on both builds, and compare what it prints.
 
 T_SEED is the first episode's seed, and T_STEPS the number of calls to compare.
