@@ -329,14 +329,17 @@ static void refuses(const char *options, const char *socket, const char *why,
 
 static void bad_starts(void)
 {
-	pid_t first;
-
 	refuses("-t 0", PATH, "out of range", 2);
 	refuses("-m 666", "@acceptor", "no mode", 2);
 	refuses("", "/tmp/no/such/folder", "cannot make the socket", 1);
 	close(creat(PATH, 0600));
 	refuses("", PATH, "cannot make the socket", 1);
 	T_OK(unlink(PATH));
+}
+
+static void second_acceptor(void)
+{
+	pid_t first;
 
 	start("", device.ip);
 	first = acceptor;
@@ -367,6 +370,7 @@ int main(int argc, char *argv[])
 		T_PART(datagram_service),
 		T_PART(only_its_user),
 		T_PART(bad_starts),
+		T_PART(second_acceptor),
 		T_PART(device_returns),
 		T_PART(device_returns_to_wildcard),
 		T_PART(address_moves),
