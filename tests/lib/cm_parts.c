@@ -32,6 +32,8 @@ int t_run_parts(const struct t_part *part, struct t_device *device)
 			skipped++;
 			continue;
 		}
+		if (WIFSIGNALED(status))
+			printf("%s: %s\n", part->name, strsignal(WTERMSIG(status)));
 		printf("%s: %s\n", part->name, status ? "FAILED" : "ok");
 		failed |= !!status;
 	}
