@@ -13,8 +13,10 @@ set -euo pipefail
 trace() {
 	# On Linux 6.12, rxe completes work after the command has returned. The delay
 	# lets it finish, or chance would decide whether rsockets wait for it.
-	LD_LIBRARY_PATH=$1/lib strace -f -o trace -e inject=write,ioctl:delay_exit=50ms \
+	LD_LIBRARY_PATH=$1/lib strace -fy -o trace -e inject=write,ioctl:delay_exit=50ms \
 		"$1/tests/bench/rs_cycle"
+	# mlx5 posts with no system call to delay, so there chance does decide.
+	[ "$device" = rxe0 ] || sed -i '/ read([0-9]*<anon_inode:.infinibandevent/d' trace
 	sed '0,/MADV_WIPEONFORK/{//d}' trace |
 		sed -En '/"begin"/,/"end"/s/^[0-9]+ +(\w+)\(.*/\1/p' |
 		grep -Evx 'brk|mmap|munmap|mprotect|futex|clock_gettime|rt_sigprocmask' | sort | uniq -c
