@@ -14,9 +14,12 @@ static void reload(const char *configuration)
 {
 	char command[256];
 
-	/* Earlier tests in this guest may have left a hardware driver loaded. */
+	/*
+	 * Earlier tests in this guest may have left a hardware driver loaded. If one
+	 * opened siw before unplug.ko changed it, ib_uverbs never puts the module.
+	 */
 	snprintf(command, sizeof(command),
-		 "rmmod siw rdma_ucm && rmmod $(ls /sys/module/ib_uverbs/holders) rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
+		 "rmmod -f siw && rmmod rdma_ucm && rmmod $(ls /sys/module/ib_uverbs/holders) rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
 		 configuration);
 	T_OK(system(command));
 }
