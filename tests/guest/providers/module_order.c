@@ -16,10 +16,10 @@ static void reload(const char *configuration)
 
 	/*
 	 * Earlier tests in this guest may have left a hardware driver loaded. If one
-	 * opened siw before unplug.ko changed it, ib_uverbs never puts the module.
+	 * opened rxe or siw before unplug.ko changed it, ib_uverbs never puts the module.
 	 */
 	snprintf(command, sizeof(command),
-		 "rmmod -f siw && rmmod rdma_ucm && rmmod $(ls /sys/module/ib_uverbs/holders) rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
+		 "rmmod -f siw rdma_rxe && rmmod rdma_ucm && rmmod $(ls /sys/module/ib_uverbs/holders) rdma_cm ib_uverbs && modprobe -d /run/kernel -C %s -a rdma_cm ib_uverbs rdma_ucm rdma_rxe siw",
 		 configuration);
 	T_OK(system(command));
 }
