@@ -13,7 +13,7 @@ static _Atomic(bool) stepping;
 static sem_t stopped, resume;
 static int fd, peer, other;
 
-/* The service thread makes each of these calls with one of the socket's locks. */
+/* The service thread holds each of the socket's locks across one of these calls. */
 static void *step(const char *call)
 {
 	if (stepping && gettid() != getpid()) {
