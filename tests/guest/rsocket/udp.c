@@ -105,6 +105,17 @@ static void child_leaves_port(void)
 	T_OK(S(close, fds[1]));
 }
 
+static void child_sends_to_parent(void)
+{
+	int fd = new_bound(SOCK_DGRAM), fds[] = { fd, fd };
+	pid_t child = t_spawn(send_and_stay, fds);
+
+	await(fd, POLLIN);
+	T_EQUAL(recv_one(fd), 1);
+	stop(child);
+	T_OK(S(close, fd));
+}
+
 /* Its parent exits without closing, and it then tells the test of its success. */
 static void rebind_as_daemon(void *done)
 {
@@ -202,6 +213,7 @@ int main(int argc, char *argv[])
 	receive_time_out();
 	child_sends();
 	child_leaves_port();
+	child_sends_to_parent();
 	daemon_frees_port();
 	first_datagram_too_long();
 	child_lacks_fds();
