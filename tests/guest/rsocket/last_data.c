@@ -24,7 +24,12 @@ static sem_t woken, resume;
 
 static void send_byte(void)
 {
-	T_EQUAL(rsend(writer, "x", 1, 0), 1);
+	struct sockaddr_in to = name_of(reader);
+
+	if (type == SOCK_STREAM)
+		T_EQUAL(rsend(writer, "x", 1, 0), 1);
+	else
+		T_EQUAL(rsendto(writer, "x", 1, 0, (struct sockaddr *)&to, sizeof(to)), 1);
 }
 
 static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
@@ -75,8 +80,14 @@ static void connect_pair(void)
 	} else {
 		reader = new_bound(SOCK_DGRAM);
 		writer = new_bound(SOCK_DGRAM);
-		T_OK(connect_to(reader, name_of(writer)));
-		T_OK(connect_to(writer, name_of(reader)));
+		/* The first datagram gives the reader a CQ to poll. */
+		send_byte();
+		T_EQUAL(t_rs_recv(reader), 1);
+		/*
+		 * ThreadSanitizer cannot see that an id's events follow its making,
+		 * but sees this socket's message to the CM service.
+		 */
+		new_bound(SOCK_DGRAM);
 	}
 }
 
