@@ -122,7 +122,6 @@ static void *watch(void *arg)
 	enum watch_state running;
 	bool check = false;
 
-	pthread_detach(pthread_self());
 	do {
 		check |= await_removal();
 		running = RUNNING;
@@ -193,6 +192,8 @@ void ucma_watch_device(struct ibv_device *device)
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	if (pthread_create(&thread, NULL, watch, NULL))
 		atomic_store(&state, STOPPED);
+	else
+		pthread_detach(thread);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 

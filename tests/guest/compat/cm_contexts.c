@@ -166,11 +166,8 @@ static void default_pd_after_list(void)
 
 static void in_child(void (*function)(void *), void *arg)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	/*
-	 * A thread of librdmacm's that is still starting holds the sanitizer's
-	 * locks, and an id that the child's first thread would get again.
-	 */
+#ifdef __SANITIZE_ADDRESS__
+	/* A thread of librdmacm's that is still starting holds the sanitizer's locks. */
 	usleep(300000);
 #endif
 	t_wait(t_spawn(function, arg));
