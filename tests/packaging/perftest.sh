@@ -3,15 +3,18 @@
 # Debian's perftest and the installed tools, in a guest that has rxe0 and siw0.
 set -euo pipefail
 
-# pair ADDRESS ARGUMENT...: the client tries until the server listens
+# pair ADDRESS ARGUMENT...: the client can come before the server's first listen
+# or, with -R, its second. That server is then of no use, so each try has its own.
 pair() {
 	local address=$1 try
 	shift
-	ib_write_bw -F -n 100 -s 4096 "$@" >/dev/null &
-	for try in {1..30}; do
-		sleep 1
+	for try in {1..10}; do
+		ib_write_bw -F -n 100 -s 4096 "$@" >/dev/null &
+		sleep $((try * 2))
 		! ib_write_bw -F -n 100 -s 4096 "$@" "$address" >/tmp/client 2>&1 || break
-		[ "$try" -lt 30 ] || { cat /tmp/client && return 1; }
+		[ "$try" -lt 10 ] || { cat /tmp/client && return 1; }
+		kill -KILL $! || true
+		wait
 	done
 	wait $!
 	echo "ib_write_bw $*: $(grep -E '^ 4096 +100 ' /tmp/client)"

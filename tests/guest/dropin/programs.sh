@@ -130,12 +130,25 @@ start() {
 	pids[client]=$!
 }
 
+# perftest's client can ask for its second connection before the server listens
+# for that, on the base too. If so, this ends the server.
+came_too_early() {
+	[ "$name" = ib_write_bw ] && grep -q 'REJECTED; error: 8' client.log || return 1
+	echo "The client came before the server's second listen"
+	kill -KILL "${pids[server]}" || true
+	wait
+}
+
 # move_data BUILD
 move_data() {
 	local side
 	start "$1" brief
 	for side in client ${pids[server]:+server}; do
-		wait "${pids[$side]}" || fail "the $side failed on $1"
+		if ! wait "${pids[$side]}"; then
+			came_too_early || fail "the $side failed on $1"
+			move_data "$1"
+			return
+		fi
 	done
 	grep "$proof" client.log || fail "no data was moved on $1"
 	sent 20 || fail "the data did not go through $device on $1"
@@ -165,7 +178,11 @@ remove_device() {
 	local side fate status removed patience
 	start "${builds[$1]}" endless
 	until sent 300; do
-		[ -d "/proc/${pids[client]}" ] || fail "the client ended early on $1"
+		if [ ! -d "/proc/${pids[client]}" ]; then
+			came_too_early || fail "the client ended early on $1"
+			remove_device "$1"
+			return
+		fi
 		pause
 	done
 	check_libraries "${builds[$1]}"
