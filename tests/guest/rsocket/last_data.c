@@ -24,12 +24,10 @@ static sem_t woken, resume;
 
 static void send_byte(void)
 {
-	struct sockaddr_in to = name_of(reader);
-
 	if (type == SOCK_STREAM)
 		T_EQUAL(rsend(writer, "x", 1, 0), 1);
 	else
-		T_EQUAL(rsendto(writer, "x", 1, 0, (struct sockaddr *)&to, sizeof(to)), 1);
+		send_datagram(writer, reader, "x");
 }
 
 static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)

@@ -69,6 +69,13 @@ static inline int connect_to(int fd, struct sockaddr_in address)
 	return S(connect, fd, (struct sockaddr *)&address, sizeof(address));
 }
 
+static inline void send_datagram(int from, int to, const char *byte)
+{
+	struct sockaddr_in address = name_of(to);
+
+	T_EQUAL(S(sendto, from, byte, 1, 0, (struct sockaddr *)&address, sizeof(address)), 1);
+}
+
 static inline long accept_one(int fd)
 {
 	return S(accept, fd, (struct sockaddr *)NULL, NULL);

@@ -39,13 +39,6 @@ ssize_t write(int file, const void *data, size_t size)
 	return ((typeof(write) *)step(__func__))(file, data, size);
 }
 
-static void send_to(int from, int to, const char *byte)
-{
-	struct sockaddr_in address = name_of(to);
-
-	T_EQUAL(rsendto(from, byte, 1, 0, (struct sockaddr *)&address, sizeof(address)), 1);
-}
-
 static void expect(int socket, char wanted)
 {
 	char byte;
@@ -59,7 +52,7 @@ static void send_to_both(void *unused)
 {
 	alarm(20);
 	T_EQUAL(rsend(fd, "p", 1, 0), 1);
-	send_to(fd, other, "o");
+	send_datagram(fd, other, "o");
 }
 
 int main(void)
@@ -77,7 +70,7 @@ int main(void)
 	T_OK(connect_to(fd, name_of(peer)));
 
 	stepping = true;
-	send_to(peer, fd, "f");
+	send_datagram(peer, fd, "f");
 	while (!rpoll(&arrived, 1, 50)) {
 		if (sem_trywait(&stopped))
 			continue;
