@@ -3,6 +3,11 @@
 # Debian's perftest and the installed tools, in a guest that has rxe0 and siw0.
 set -euo pipefail
 
+# What perftest's client says if nobody listens. Refused its second connection,
+# it goes on to crash, on upstream's libraries too.
+refused="Couldn't connect to|CM event bl blka 8|Function rdma_connect failed"
+refused+="|REJECTED; error: 8|Connection refused"
+
 # pair ADDRESS ARGUMENT...: the client can come before the server's first listen
 # or, with -R, its second. That server is then of no use, so each try has its own.
 pair() {
@@ -12,7 +17,9 @@ pair() {
 		ib_write_bw -F -n 100 -s 4096 "$@" >/dev/null &
 		sleep $((try * 2))
 		! ib_write_bw -F -n 100 -s 4096 "$@" "$address" >/tmp/client 2>&1 || break
-		[ "$try" -lt 10 ] || { cat /tmp/client && return 1; }
+		cat /tmp/client
+		grep -qE "$refused" /tmp/client
+		[ "$try" -lt 10 ]
 		kill -KILL $! || true
 		wait
 	done

@@ -132,9 +132,11 @@ start() {
 
 # perftest's client can ask for its second connection before the server listens
 # for that, on the base too. If so, this ends the server.
+early=0
 came_too_early() {
 	[ "$name" = ib_write_bw ] && grep -q 'REJECTED; error: 8' client.log || return 1
 	echo "The client came before the server's second listen"
+	[ $((++early)) -le 5 ] || return 1
 	kill -KILL "${pids[server]}" || true
 	wait
 }
