@@ -14,9 +14,10 @@
 
 /* A call hangs if it sleeps through this many signals, spins, or takes this long. */
 #define MAX_SIGNALS 15
-#define MAX_BUSY_SAMPLES 300
+#define MAX_CPU_SECONDS 3
 #define MAX_SECONDS 15
 #define IDLE_SAMPLES 3
+#define SIGNAL_SECONDS 5
 
 struct t_device rxe = { .driver = "rxe" };
 const struct t_device siw = { "siw1", "siw", "net1", "198.51.100.1" };
@@ -141,33 +142,48 @@ static void run_episode(unsigned int seed, unsigned int calls)
 		end_call();
 }
 
+static double cpu_seconds(pid_t process)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	T_OK(clock_getcpuclockid(process, &clock));
+	T_OK(clock_gettime(clock, &used));
+	return used.tv_sec + used.tv_nsec / 1e9;
+}
+
 /*
  * A call that sleeps while the whole guest is idle waits for something that will
  * not come. A signal interrupts it at that point, however slow the machine is.
+ * On a busy host the ConnectX's polling keeps the guest from ever being idle, so
+ * a long sleep gets the signal too.
  */
 static void supervise(pid_t child)
 {
-	unsigned int calls = 0, idle = 0, busy = 0, signals = 0;
-	double since = t_now();
+	unsigned int calls = 0, idle = 0, signals = 0;
+	double since = t_now(), signalled = since, cpu = 0;
 	int status;
 
 	while (!waitpid(child, &status, WNOHANG)) {
 		usleep(10000);
 		if (calls != transcript->calls) {
 			calls = transcript->calls;
-			idle = busy = signals = 0;
+			idle = signals = 0;
 			since = t_now();
+			signalled = since;
+			cpu = cpu_seconds(child);
 			continue;
 		}
-		busy += !guest_is_idle();
 		idle = guest_is_idle() && is_waiting(child) ? idle + 1 : 0;
-		if (idle == IDLE_SAMPLES) {
+		if (idle == IDLE_SAMPLES ||
+		    (t_now() > signalled + SIGNAL_SECONDS && is_waiting(child))) {
 			tgkill(child, child, SIGUSR1);
+			signalled = t_now();
 			signals++;
 			idle = 0;
 		}
-		if (signals > MAX_SIGNALS || busy > MAX_BUSY_SAMPLES ||
-		    t_now() > since + MAX_SECONDS)
+		if (signals > MAX_SIGNALS || t_now() > since + MAX_SECONDS ||
+		    cpu_seconds(child) > cpu + MAX_CPU_SECONDS)
 			kill(child, SIGKILL);
 		if (t_now() > since + 2 * MAX_SECONDS)
 			T_FAIL("the kernel hangs after:\n%s", transcript->text);
