@@ -37,6 +37,8 @@ EPISODE_CALLS = 100
 # race with the kernel or with a service thread.
 BASE_RUNS = 20
 FATAL = ("crash", "hang")
+# The kernel sends it by a timer, so a slow run reads it at an earlier call.
+TIMED_EVENT = "RDMA_CM_EVENT_TIMEWAIT_EXIT"
 
 
 class Program:
@@ -140,12 +142,16 @@ def compare(base: List[str], ours: List[str]) -> Comparison:
             text = usage_difference(without_usage(new), change)
         if not text:
             continue
-        found = find_rule(text, "\n".join(base[:result.line]), result.rules)
-        if not found:
-            result.fault = text
-            return result
-        result.rules.append(found)
-        if found[1].parts or old.endswith(FATAL):
+        parts = (TIMED_EVENT in old) != (TIMED_EVENT in new)
+        if not parts:
+            found = find_rule(text, "\n".join(base[:result.line]),
+                              result.rules)
+            if not found:
+                result.fault = text
+                return result
+            result.rules.append(found)
+            parts = found[1].parts
+        if parts or old.endswith(FATAL):
             # The rest has nothing to be compared with, but must reach its end.
             if ours[-1].endswith(FATAL):
                 result.fault = f"later, {ours[-1]}"
