@@ -6,6 +6,7 @@
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "rsockets.h"
 
@@ -13,6 +14,7 @@
 
 static struct t_device device;
 static struct ibv_pd *pd;
+static atomic_long turn;
 
 /* The sleeps make the threads alternate, and are no synchronization. */
 static void *work(void *unused)
@@ -30,19 +32,32 @@ static void *work(void *unused)
 	return NULL;
 }
 
-/* Whichever thread comes first sets the libraries' locks up for the other. */
-static void *come_late(void *delay)
+/* This program is not instrumented, so the sanitizer sees no order in the turns. */
+static void await_turn(long mine)
+{
+	while (turn != mine)
+		usleep(1000);
+}
+
+/*
+ * The first thread sets the libraries' locks up for the second. If the second
+ * opened its device during that, the sanitizer would report librdmacm's
+ * one-time set-up, on the base too.
+ */
+static void *come_late(void *index)
 {
 	struct ibv_context *context;
 	int socket;
 
-	usleep((long)delay);
+	await_turn((long)index);
 	context = t_open(device.name);
 	T_OK(ibv_destroy_cq(T_CHECK(ibv_create_cq(context, 1, NULL, NULL, 0))));
 	socket = rsocket(AF_INET, SOCK_STREAM, 0);
-	usleep(600000);
+	turn++;
+	await_turn((long)index + 2);
 	T_OK(rclose(socket));
 	T_OK(ibv_close_device(context));
+	turn++;
 	return NULL;
 }
 
@@ -52,7 +67,7 @@ static void in_two_threads(void *(*function)(void *))
 	long i;
 
 	for (i = 0; i < 2; i++)
-		T_OK(pthread_create(&threads[i], NULL, function, (void *)(i * 300000)));
+		T_OK(pthread_create(&threads[i], NULL, function, (void *)i));
 	for (i = 0; i < 2; i++)
 		T_OK(pthread_join(threads[i], NULL));
 }
